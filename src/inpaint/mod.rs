@@ -1,0 +1,1 @@
+//! Gap filling: masks, scores and one file per method. Takes arrays and knows no ranks.

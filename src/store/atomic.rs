@@ -1,0 +1,36 @@
+//! Writing a file beside its place, then renaming it there.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+/// Where `path` is written before it is complete.
+pub fn draft_of(path: &Path) -> PathBuf {
+    path.with_added_extension("part")
+}
+
+/// Flushes the draft of `path` to the disk and renames it into place.
+pub fn publish(path: &Path) -> Result<()> {
+    let draft = draft_of(path);
+    File::open(&draft)
+        .and_then(|file| file.sync_all())
+        .and_then(|()| fs::rename(&draft, path))
+        .with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Has `write` make the draft of `path`, and publishes it. A failed draft is removed.
+pub fn write_with<T>(path: &Path, write: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
+    let draft = draft_of(path);
+    let written = write(&draft)
+        .with_context(|| format!("cannot write {}", path.display()))
+        .and_then(|value| publish(path).map(|()| value));
+    if written.is_err() {
+        fs::remove_file(draft).ok();
+    }
+    written
+}
+
+pub fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
+    write_with(path, |draft| Ok(fs::write(draft, contents)?))
+}

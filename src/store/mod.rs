@@ -1,0 +1,3 @@
+//! Files: HDF5 fields, checkpoints, plane sets and tables. No reader ever sees half a file.
+
+pub mod atomic;
