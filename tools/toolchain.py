@@ -7,7 +7,9 @@ by MPICC, HDF5_DIR, FFTW_DIR or LIBTORCH, is used as it is and not installed.
 import asyncio
 import json
 import os
+import shlex
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -59,6 +61,10 @@ def main() -> None:
         link_site_launcher(site["MPICC"])
     else:
         settings["OMPI_CC"] = "cc"
+    if "LIBCLANG_PATH" in ours:
+        # The bare libclang has no stddef.h of its own, so it borrows the C compiler's.
+        headers = subprocess.check_output(["cc", "-print-file-name=include"], text=True)
+        settings["BINDGEN_EXTRA_CLANG_ARGS"] = shlex.join(["-isystem", headers.strip()])
     lines = [f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in settings.items()]
     config = ROOT / ".cargo/config.toml"
     config.parent.mkdir(exist_ok=True)
