@@ -1,0 +1,236 @@
+//! A 1-D transform of one line per lane, which gathers its input and scatters its output.
+//!
+//! The caller gives the address of every input and output cell. That one device does all the
+//! packing: a pruned input points at a shared zero, a pruned output at a waste cell, and cells of a
+//! message at its buffer. It also gives the inverse transform, which is the forward one with input
+//! j taken from wavenumber −j.
+
+use std::f64::consts::TAU;
+
+use anyhow::Result;
+use bytemuck::Zeroable;
+use seq_macro::seq;
+
+use super::butterfly::{RADICES, butterfly, place};
+use super::cell::{Buffer, Cell};
+use super::fftw::Fftw;
+use super::simd::{Real, Vector, prefetch};
+
+pub type Table<V> = Vec<*mut Cell<V>>;
+
+/// The n cells at `table[j] + offset`.
+pub struct Cells<'a, V> {
+    table: &'a [*mut Cell<V>],
+    offset: usize,
+}
+
+impl<V> Clone for Cells<'_, V> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+impl<V> Copy for Cells<'_, V> {}
+
+impl<'a, V> Cells<'a, V> {
+    #[inline(always)]
+    pub fn new(table: &'a [*mut Cell<V>], offset: usize) -> Self {
+        Self { table, offset }
+    }
+
+    /// # Safety
+    /// `j` must be within the table.
+    #[inline(always)]
+    pub unsafe fn at(self, j: usize) -> *mut Cell<V> {
+        unsafe { self.table.get_unchecked(j) }.wrapping_add(self.offset)
+    }
+}
+
+/// Cells that will be needed soon. They are fetched during the first pass and during the last,
+/// so that memory works while the processor does.
+pub type Ahead<'a, V> = [Option<Cells<'a, V>>; 2];
+
+type Twiddle<V> = [<V as Vector>::Real; 2];
+type Kernel<V> = unsafe fn(usize, Cells<V>, Cells<V>, Option<Cells<V>>, &[Twiddle<V>]);
+
+/// With G = n/R groups, butterfly g takes cells g, g + G, … of its input to the same of its output.
+struct Pass<V: Vector> {
+    kernel: Kernel<V>,
+    /// Where its cells are in the scratch line.
+    slots: Table<V>,
+    twiddles: Vec<Twiddle<V>>,
+}
+
+/// Which code transforms the lines.
+#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
+pub enum Engine {
+    /// Our own butterflies where n = 2ᵃ3ᵇ5ᶜ, and FFTW elsewhere
+    #[default]
+    Auto,
+    Fftw,
+}
+
+pub struct Fft<V: Vector> {
+    n: usize,
+    passes: Vec<Pass<V>>,
+    fftw: Option<Fftw>,
+    /// Where the passes work. A caller may fill it through `input` and read it through `output`.
+    _scratch: Buffer<Cell<V>>,
+    pub input: Table<V>,
+    pub output: Table<V>,
+}
+
+impl<V: Vector> Fft<V> {
+    pub fn new(n: usize, engine: Engine) -> Result<Self> {
+        // One cell of padding in sixteen keeps a butterfly's cells in different cache sets.
+        let scratch = Buffer::zeros(n + n / 16)?;
+        let input: Table<V> = (0..n).map(|j| scratch.at(j + j / 16)).collect();
+        let radices = fewest_radices(n, 16).filter(|_| engine == Engine::Auto).unwrap_or_default();
+        let (mut passes, mut slots, mut stride) = (Vec::new(), input.clone(), 1);
+        // Stockham's order: after the last pass, which has no twiddles, outputs are in order.
+        for &radix in radices.iter().rev() {
+            let (groups, last) = (n / radix, stride * radix == n);
+            let (mut next, mut twiddles) = (slots.clone(), Vec::with_capacity(n));
+            for (g, r) in (0..groups).flat_map(|g| (0..radix).map(move |r| (g, r))) {
+                let (block, within) = (g / stride, g % stride);
+                next[within + stride * (radix * block + r)] = slots[g + groups * r];
+                let (sin, cos) = (-TAU * (block * r * stride) as f64 / n as f64).sin_cos();
+                twiddles.push([Real::of(cos), Real::of(sin)]);
+            }
+            let kernel = if last { kernel::<V, false>(radix) } else { kernel::<V, true>(radix) };
+            passes.push(Pass { kernel, slots: std::mem::replace(&mut slots, next), twiddles });
+            stride *= radix;
+        }
+        let fftw = passes.is_empty().then(|| Fftw::new(n, V::LANES)).transpose()?;
+        Ok(Self { n, passes, fftw, _scratch: scratch, input, output: slots })
+    }
+
+    /// to\[k\] = Σ from\[j\] exp(−2πi jk/n).
+    ///
+    /// # Safety
+    /// All cells must be valid, and no reference to them alive. A cell of the scratch line may
+    /// only appear in `from` as in `self.input`, and in `to` as in `self.output`.
+    pub unsafe fn run(&self, from: Cells<V>, to: Cells<V>, ahead: Ahead<V>) {
+        let tables = [from, to].into_iter().chain(ahead.into_iter().flatten());
+        tables.for_each(|cells| assert_eq!(cells.table.len(), self.n));
+        if let Some(fftw) = &self.fftw {
+            return unsafe { fftw.run(from, to) };
+        }
+        for (index, pass) in self.passes.iter().enumerate() {
+            let (first, last) = (index == 0, index + 1 == self.passes.len());
+            let own = Cells::new(&pass.slots, 0);
+            let ahead = if first { ahead[0] } else { ahead[1].filter(|_| last) };
+            let (from, to) = (if first { from } else { own }, if last { to } else { own });
+            unsafe { (pass.kernel)(self.n, from, to, ahead, &pass.twiddles) };
+        }
+    }
+}
+
+/// The factors of `n`, none above `limit`, that make the fewest and the most even passes.
+fn fewest_radices(n: usize, limit: usize) -> Option<Vec<usize>> {
+    if n == 1 {
+        return Some(Vec::new());
+    }
+    let usable = RADICES.into_iter().filter(|&radix| radix <= limit && n.is_multiple_of(radix));
+    usable
+        .filter_map(|radix| Some([vec![radix], fewest_radices(n / radix, radix)?].concat()))
+        .min_by_key(|radices| (radices.len(), radices.iter().sum::<usize>()))
+}
+
+fn kernel<V: Vector, const TWIDDLED: bool>(radix: usize) -> Kernel<V> {
+    match radix {
+        2 => pass::<V, 2, TWIDDLED>,
+        3 => pass::<V, 3, TWIDDLED>,
+        4 => pass::<V, 4, TWIDDLED>,
+        5 => pass::<V, 5, TWIDDLED>,
+        6 => pass::<V, 6, TWIDDLED>,
+        8 => pass::<V, 8, TWIDDLED>,
+        10 => pass::<V, 10, TWIDDLED>,
+        12 => pass::<V, 12, TWIDDLED>,
+        _ => pass::<V, 16, TWIDDLED>,
+    }
+}
+
+/// # Safety
+/// As for [`Fft::run`], with tables of `n` cells.
+unsafe fn pass<V: Vector, const R: usize, const TWIDDLED: bool>(
+    n: usize,
+    from: Cells<V>,
+    to: Cells<V>,
+    ahead: Option<Cells<V>>,
+    twiddles: &[Twiddle<V>],
+) {
+    V::vectorized(
+        #[inline(always)]
+        move || unsafe {
+            let groups = n / R;
+            for (g, twiddles) in twiddles.as_chunks::<R>().0.iter().enumerate() {
+                if let Some(ahead) = ahead {
+                    for j in g * R..(g + 1) * R {
+                        for line in 0..size_of::<Cell<V>>().div_ceil(64) {
+                            prefetch(ahead.at(j).cast::<u8>().wrapping_add(64 * line));
+                        }
+                    }
+                }
+                let mut x = [Cell::zeroed(); 16];
+                seq!(i in 0..16 {
+                    let r: usize = i;
+                    if r < R {
+                        x[r] = *from.at(g + groups * r);
+                    }
+                });
+                butterfly::<V, R>(&mut x);
+                seq!(i in 0..16 {
+                    // In the order in which the butterfly finishes them, to free registers early.
+                    let r: usize = if R == 16 { place(16, i) } else { i };
+                    if r < R {
+                        let mut y = x[place(R, r)];
+                        if TWIDDLED && r > 0 {
+                            y = y.turned(V::splat(twiddles[r][0]), V::splat(twiddles[r][1]));
+                        }
+                        *to.at(g + groups * r) = y;
+                    }
+                });
+            }
+        },
+    );
+}
+
+#[cfg(test)]
+mod tests {
+    use num_complex::Complex64;
+
+    use super::*;
+    use crate::backend::cpu::simd::{Isa, with_widest};
+
+    /// The largest difference from the transform's definition, over all lanes.
+    fn error<V: Vector>(n: usize, engine: Engine) -> f64 {
+        let fft = Fft::<V>::new(n, engine).unwrap();
+        let value = |j: usize, lane: usize| Complex64::cis((j * j + 7 * lane * j + lane) as f64);
+        let mut cells = Buffer::<Cell<V>>::zeros(2 * n).unwrap();
+        for (j, lane) in (0..n).flat_map(|j| (0..V::LANES).map(move |lane| (j, lane))) {
+            cells[j].set_lane(lane, value(j, lane));
+        }
+        let table: Table<V> = (0..n).map(|j| cells.at(j)).collect();
+        unsafe { fft.run(Cells::new(&table, 0), Cells::new(&table, n), [None, None]) };
+        let mut worst = 0.0f64;
+        for (k, lane) in (0..n).flat_map(|k| [(k, 0), (k, V::LANES - 1)]) {
+            let turn = |j: usize| Complex64::cis(-TAU * (j * k % n) as f64 / n as f64);
+            let exact: Complex64 = (0..n).map(|j| value(j, lane) * turn(j)).sum();
+            worst = worst.max((cells[n + k].lane(lane) - exact).norm());
+        }
+        worst / (n as f64).sqrt()
+    }
+
+    #[test]
+    fn matches_the_definition() {
+        for n in (2..=66).chain([100, 128, 192, 243, 250, 256, 320, 384]) {
+            for isa in [Isa::Portable, Isa::Avx2, Isa::Avx512] {
+                for engine in [Engine::Auto, Engine::Fftw] {
+                    let double = with_widest!(isa, f64, |V| error::<V>(n, engine));
+                    let single = with_widest!(isa, f32, |V| error::<V>(n, engine));
+                    assert!(double < 1e-14 && single < 1e-6, "{n} {isa:?}: {double} {single}");
+                }
+            }
+        }
+    }
+}
