@@ -1,7 +1,7 @@
 //! The error of a case key whose value cannot be used.
 
 /// The case reader adds the file and line of `key`.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error, serde::Serialize, serde::Deserialize)]
 #[error("{key} {problem}")]
 pub struct Invalid {
     pub key: String,

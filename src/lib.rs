@@ -9,6 +9,8 @@ pub mod comm;
 pub mod grid;
 pub mod inpaint;
 pub mod invalid;
+pub mod resilience;
+pub mod run;
 pub mod solver;
 pub mod store;
 

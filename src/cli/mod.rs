@@ -1,7 +1,14 @@
 //! Arguments, progress and exit codes.
 
+mod bench;
+mod parallel;
+mod progress;
+mod run;
+
+use std::io::Write;
 use std::process::ExitCode;
 
+use anyhow::Result;
 use clap::{Parser, Subcommand};
 
 #[derive(Parser)]
@@ -13,13 +20,35 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Placeholder until the first command lands
-    Version,
+    /// Runs a case, or resumes it if the folder holds it
+    Run(run::Run),
+    /// Validates a case, and prints its decomposition, memory, traffic and disk needs
+    Check(run::Check),
+    /// Times the solver's step
+    Bench(bench::Bench),
 }
 
 pub fn main() -> ExitCode {
-    match Arguments::parse().command {
-        Command::Version => println!("{}", env!("CARGO_PKG_VERSION")),
+    let command = match Arguments::try_parse() {
+        Ok(arguments) => arguments.command,
+        Err(error) => return parallel::print_once(&error),
+    };
+    match command {
+        Command::Run(run) => run.execute(),
+        Command::Check(check) => parallel::once(|| check.execute()),
+        Command::Bench(bench) => bench.execute(),
     }
-    ExitCode::SUCCESS
+}
+
+fn report(error: &anyhow::Error) -> ExitCode {
+    writeln!(std::io::stderr(), "error: {error:#}").ok();
+    ExitCode::FAILURE
+}
+
+/// Prints a line. A reader that has left, such as `head`, is no error.
+fn print(text: &str) -> Result<()> {
+    match writeln!(std::io::stdout(), "{text}") {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
 }

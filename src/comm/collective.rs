@@ -5,10 +5,36 @@ use std::ffi::c_int;
 use anyhow::{Result, anyhow};
 use bytemuck::Pod;
 use mpi_sys as ffi;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use super::{Comm, MpiError, MpiResult, call};
+use crate::invalid::Invalid;
+
+/// An error on its way to other ranks.
+#[derive(Serialize, Deserialize)]
+enum Message {
+    Invalid(Invalid),
+    Text(String),
+}
+
+impl From<anyhow::Error> for Message {
+    fn from(error: anyhow::Error) -> Self {
+        match error.chain().next().and_then(|outermost| outermost.downcast_ref::<Invalid>()) {
+            Some(invalid) => Self::Invalid(invalid.clone()),
+            None => Self::Text(format!("{error:#}")),
+        }
+    }
+}
+
+impl Message {
+    fn into_error(self) -> anyhow::Error {
+        match self {
+            Self::Invalid(invalid) => invalid.into(),
+            Self::Text(text) => anyhow!(text),
+        }
+    }
+}
 
 impl Comm {
     pub fn barrier(&self) -> MpiResult<()> {
@@ -115,8 +141,8 @@ impl Comm {
         if claim == 0.0 {
             return result;
         }
-        let message = result.err().map(|error| format!("{error:#}"));
-        Err(anyhow!(self.share::<String>(self.size - claim as usize, message.as_ref())?))
+        let message = result.err().map(Message::from);
+        Err(self.share(self.size - claim as usize, message.as_ref())?.into_error())
     }
 
     /// Runs `work` on rank 0 alone, and gives every rank its outcome.
@@ -127,7 +153,7 @@ impl Comm {
         if self.size == 1 {
             return work();
         }
-        let outcome = self.is_root().then(|| work().map_err(|error| format!("{error:#}")));
-        self.share(0, outcome.as_ref())?.map_err(|message| anyhow!(message))
+        let outcome = self.is_root().then(|| work().map_err(Message::from));
+        self.share(0, outcome.as_ref())?.map_err(Message::into_error)
     }
 }

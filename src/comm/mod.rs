@@ -13,13 +13,21 @@ use std::ptr;
 
 pub use crew::Crew;
 use mpi_sys as ffi;
-pub use requests::{Channel, Requests};
+pub use requests::{Channel, Requests, Traffic};
 
 #[derive(Debug, thiserror::Error)]
 #[error("{call} failed: {cause}")]
 pub struct MpiError {
     call: &'static str,
     cause: String,
+}
+
+impl MpiError {
+    /// For a repair that found nobody dead. `cause` is this rank's own error, if it had one.
+    pub fn without_death(cause: Option<anyhow::Error>) -> Self {
+        let cause = cause.map_or("another rank had an error".into(), |error| format!("{error:#}"));
+        Self { call: "MPI", cause: format!("no rank has died, but {cause}") }
+    }
 }
 
 pub type MpiResult<T> = Result<T, MpiError>;

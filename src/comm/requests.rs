@@ -1,5 +1,6 @@
 //! Point-to-point messages in flight.
 
+use std::cell::Cell;
 use std::ffi::c_int;
 use std::time::Duration;
 
@@ -20,6 +21,30 @@ pub enum Channel {
     Lines,
 }
 
+/// The messages of transposes that one rank sends.
+#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize)]
+pub struct Traffic {
+    pub messages: usize,
+    pub bytes: usize,
+}
+
+thread_local! {
+    static SENT: Cell<Traffic> = Cell::default();
+}
+
+impl Traffic {
+    /// What this rank has sent since the last call.
+    pub fn take() -> Self {
+        SENT.take()
+    }
+
+    /// With `count` more messages of `bytes` each. Empty ones are not sent.
+    pub fn and(self, count: usize, bytes: usize) -> Self {
+        let messages = self.messages + count * bytes.div_ceil(PIECE);
+        Self { messages, bytes: self.bytes + count * bytes }
+    }
+}
+
 /// Sends and receives that have been started. Dropping it waits for them, so that MPI never
 /// touches a buffer afterwards; after an error they end at once, as the communicator is revoked.
 #[derive(Default)]
@@ -37,6 +62,9 @@ impl Requests {
         channel: Channel,
         data: *const [T],
     ) -> MpiResult<()> {
+        if !matches!(channel, Channel::Collective) {
+            SENT.set(SENT.get().and(1, data.len() * size_of::<T>()));
+        }
         let (to, tag) = (to as c_int, channel as c_int);
         self.start(comm, data.cast_mut(), |raw, piece, count, request| {
             call!(MPI_Isend(piece.cast(), count, ffi::RSMPI_UINT8_T, to, tag, raw, request))

@@ -15,7 +15,7 @@ mod pencil;
 mod truncation;
 
 pub use layout::{Layout, Line, Ranks, split};
-pub use modes::{Mode, Modes, norm_squared, project};
+pub use modes::{Mode, Modes, energy_of, norm_squared, project};
 pub use pencil::Pencil;
 use serde::{Deserialize, Serialize};
 pub use truncation::{Truncation, Wavevector, length_squared, shell_of};

@@ -2,13 +2,18 @@
 
 use num_complex::Complex64;
 
-use super::{Layout, Wavevector, length_squared};
+use super::{Layout, Wavevector, length_squared, shell_of};
 
 /// The three velocity components of one wavevector, scaled so that v(x) = Σ v̂ exp(i k·x).
 pub type Mode = [Complex64; 3];
 
 pub fn norm_squared(mode: &Mode) -> f64 {
     mode.iter().map(Complex64::norm_sqr).sum()
+}
+
+/// A mode's part of ⟨|v|²⟩/2. One with k₃ > 0 stands for its conjugate too.
+pub fn energy_of(k: Wavevector, mode: &Mode) -> f64 {
+    norm_squared(mode) * if k[2] == 0 { 0.5 } else { 1.0 }
 }
 
 /// The part of `mode` that is perpendicular to `k`.
@@ -50,7 +55,7 @@ impl Modes {
         Some(&self.values[line.index_of(k[0])])
     }
 
-    /// Takes over from `other`, on the same process grid, the modes that both keep.
+    /// Takes over from `other` the modes that both hold.
     pub fn overwrite_with(&mut self, other: &Self) {
         for from in other.layout.lines() {
             let Some(to) = self.layout.line(from.k2, from.k3) else { continue };
@@ -78,8 +83,15 @@ impl Modes {
         self.iter_mut().for_each(|(k, mode)| *mode = project(k, *mode));
     }
 
-    /// This rank's part of the energy ⟨|v|²⟩/2. A mode with k₃ > 0 stands for its conjugate too.
+    /// This rank's part of the energy ⟨|v|²⟩/2.
     pub fn energy(&self) -> f64 {
-        self.iter().map(|(k, mode)| norm_squared(mode) * if k[2] == 0 { 0.5 } else { 1.0 }).sum()
+        self.iter().map(|(k, mode)| energy_of(k, mode)).sum()
+    }
+
+    /// This rank's part of the energy of each shell.
+    pub fn spectrum(&self) -> Vec<f64> {
+        let mut shells = vec![0.0; self.layout.kept.shells()];
+        self.iter().for_each(|(k, mode)| shells[shell_of(length_squared(k))] += energy_of(k, mode));
+        shells
     }
 }

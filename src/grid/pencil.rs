@@ -41,14 +41,22 @@ impl Pencil {
         [self.x1.len(), self.n, self.x2.len()]
     }
 
+    /// Indexed in storage order, `[x₁, x₃, x₂]`, from the pencil's own corner.
+    pub fn stored(&self) -> ArrayView3<'_, f64> {
+        ArrayView3::from_shape(self.shape(), &self.values).expect("the values fill the block")
+    }
+
+    pub fn stored_mut(&mut self) -> ArrayViewMut3<'_, f64> {
+        let view = ArrayViewMut3::from_shape(self.shape(), &mut self.values);
+        view.expect("the values fill the block")
+    }
+
     /// Indexed as in files, `[x₃, x₂, x₁]`, from the pencil's own corner.
     pub fn view(&self) -> ArrayView3<'_, f64> {
-        let view = ArrayView3::from_shape(self.shape(), &self.values);
-        view.expect("the values fill the block").permuted_axes([1, 2, 0])
+        self.stored().permuted_axes([1, 2, 0])
     }
 
     pub fn view_mut(&mut self) -> ArrayViewMut3<'_, f64> {
-        let view = ArrayViewMut3::from_shape(self.shape(), &mut self.values);
-        view.expect("the values fill the block").permuted_axes([1, 2, 0])
+        self.stored_mut().permuted_axes([1, 2, 0])
     }
 }

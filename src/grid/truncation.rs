@@ -67,6 +67,14 @@ impl Truncation {
         self.line_reach(k[1], k[2]).is_some_and(|reach| k[0].abs() <= reach)
     }
 
+    /// The number of stored modes: those with k₃ ≥ 0.
+    pub fn mode_count(&self) -> usize {
+        let lines = (0..=self.reach[2]).flat_map(|k3| {
+            (-self.reach[1]..=self.reach[1]).filter_map(move |k2| self.line_reach(k2, k3))
+        });
+        lines.map(|reach| 2 * reach as usize + 1).sum()
+    }
+
     /// The number of shells, counting shell 0.
     pub fn shells(&self) -> usize {
         shell_of(self.max_squared) + 1

@@ -58,7 +58,11 @@ impl Diagnostics {
             helicity: shells.iter().map(|shell| shell.helicity).sum(),
             dissipation,
             friction,
-            resolution: f64::from(kept.reach[0]) * kolmogorov,
+            resolution: if physics.viscosity > 0.0 {
+                f64::from(kept.reach[0]) * kolmogorov
+            } else {
+                0.0
+            },
             shells,
             axisymmetric,
         })

@@ -46,13 +46,9 @@ impl Forcing {
     }
 
     /// The wavevectors in the band, counting conjugates.
-    fn mode_count(&self) -> u64 {
-        let inside = |sphere: Truncation| -> u64 {
-            let side = || -sphere.reach[0]..=sphere.reach[0];
-            let lines =
-                side().flat_map(|k2| side().filter_map(move |k3| sphere.line_reach(k2, k3)));
-            lines.map(|reach| 2 * reach as u64 + 1).sum()
-        };
+    fn mode_count(&self) -> usize {
+        let inside =
+            |sphere: Truncation| 2 * sphere.mode_count() - sphere.horizontal().mode_count();
         let below = Truncation::sphere(self.min_squared() - 1);
         inside(Truncation::up_to(self.kmax)).saturating_sub(inside(below))
     }

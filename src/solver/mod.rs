@@ -54,11 +54,14 @@ pub struct Solver<'a> {
     physics: Physics,
     injection: f64,
     kicker: Option<Kicker>,
+    /// The rate of viscosity and friction, by |k|².
+    rates: Vec<f64>,
     /// The decay over half of a step `decay_dt`, by |k|².
     decay: Vec<f64>,
     decay_dt: f64,
     /// max(|v₁| + |v₂| + |v₃|)/Δx over all ranks.
     crossing_rate: f64,
+    energy: f64,
 }
 
 impl<'a> Solver<'a> {
@@ -70,6 +73,7 @@ impl<'a> Solver<'a> {
         seed: u64,
         start: &Modes,
     ) -> Result<Self> {
+        let rate = |squared| physics.viscous_rate(squared) + physics.friction_rate(squared);
         let mut solver = Self {
             comm,
             layout: start.layout.clone(),
@@ -77,9 +81,11 @@ impl<'a> Solver<'a> {
             physics: physics.clone(),
             injection: forcing.map_or(0.0, |forcing| forcing.injection),
             kicker: forcing.map(|forcing| Kicker::new(forcing, seed, &start.layout)),
+            rates: (0..=start.layout.kept.max_squared as usize).map(rate).collect(),
             decay: Vec::new(),
             decay_dt: f64::NAN,
             crossing_rate: 0.0,
+            energy: f64::NAN,
         };
         solver.backend.load(comm, start)?;
         solver.note_speed()?;
@@ -126,9 +132,7 @@ impl<'a> Solver<'a> {
     pub fn step(&mut self, clock: &Clock, nudge: Option<Nudge>) -> Result<Ledger> {
         let (dt, physics) = (clock.dt, &self.physics);
         if dt != self.decay_dt {
-            let rate = |squared| physics.viscous_rate(squared) + physics.friction_rate(squared);
-            let all = 0..=self.layout.kept.max_squared as usize;
-            self.decay = all.map(|squared| (-rate(squared) * dt / 2.0).exp()).collect();
+            self.decay = self.rates.iter().map(|rate| (-rate * dt / 2.0).exp()).collect();
             self.decay_dt = dt;
         }
         let kicks = self.kicker.as_ref().map_or(Vec::new(), |kicker| kicker.kicks(clock.step, dt));
@@ -150,8 +154,14 @@ impl<'a> Solver<'a> {
                 2.0 * physics.omega.abs() * dt
             );
         }
+        self.energy = after + injected + nudged;
         self.note_speed()?;
         Ok(Ledger { injected, lost, nudged })
+    }
+
+    /// ⟨|v|²⟩/2 after the last step.
+    pub fn energy(&self) -> f64 {
+        self.energy
     }
 
     /// The modes of the state that `layout` keeps.

@@ -2,4 +2,11 @@
 
 pub mod arrays;
 pub mod atomic;
+pub mod checkpoint;
+pub mod events;
+pub mod field;
+pub mod hdf;
 pub mod planes;
+pub mod redistribute;
+pub mod shared;
+pub mod tables;

@@ -7,6 +7,7 @@
 mod butterfly;
 mod cell;
 mod columns;
+mod estimate;
 mod fft;
 pub mod fftw;
 mod planes;
@@ -19,7 +20,7 @@ mod transform;
 mod x86;
 
 use anyhow::Result;
-use columns::{Column, MAX_FIELDS};
+pub use estimate::{memory, traffic};
 pub use fft::Engine;
 pub use simd::Isa;
 use simd::with_widest;
@@ -44,12 +45,4 @@ pub fn create_with(
         Precision::F32 => with_widest!(isa, f32, |V| Box::new(Stepper::<V>::new(layout, engine)?)),
         Precision::F64 => with_widest!(isa, f64, |V| Box::new(Stepper::<V>::new(layout, engine)?)),
     })
-}
-
-/// The bytes that this rank's state and work arrays take.
-pub fn memory(layout: &Layout, precision: Precision) -> usize {
-    let cell = 2 * Isa::detect().bytes();
-    let columns = Column::all(layout, Isa::detect().bytes() / precision.bytes());
-    let stored = columns.last().map_or(0, |column| column.cells().end) * 8;
-    (stored + columns.len() * MAX_FIELDS * layout.n) * cell
 }

@@ -18,7 +18,7 @@ use crate::comm::{Channel, Comm, MpiResult, Requests};
 use crate::grid::{Layout, split};
 
 /// Batches that are in buffers at once: arriving, in work and leaving.
-const SLOTS: usize = 3;
+pub const SLOTS: usize = 3;
 
 /// A rank that shares our k₃, possibly this one.
 struct Peer<V> {

@@ -41,7 +41,6 @@ pub struct Points<V: Vector> {
     own: usize,
     /// Our number of x₂.
     width: usize,
-    /// Cells from one to the next in `[peer][field][plane][tile][x₂]`.
     strides: [usize; 4],
     /// Our k₃ at each peer's x₂.
     ours: Buffer<Cell<V>>,
@@ -57,13 +56,19 @@ pub struct Points<V: Vector> {
     along_x3: Table<V>,
 }
 
+/// Cells from one to the next in `[peer][field][plane][tile][x₂]`.
+pub fn strides(layout: &Layout, lanes: usize, fields: usize, batch: usize) -> [usize; 4] {
+    let (p2, reach) = (layout.ranks.1, layout.kept.reach[2] as usize);
+    let tile = layout.n.div_ceil(p2) | 1;
+    let plane = tile * (reach + 1).div_ceil(p2).div_ceil(lanes);
+    [fields * batch * plane, batch * plane, plane, tile]
+}
+
 impl<V: Vector> Points<V> {
     pub fn new(layout: &Layout, fields: usize, batch: usize) -> Result<Self> {
         let (n, p2, (i1, own)) = (layout.n, layout.ranks.1, layout.place());
         let reach = layout.kept.reach[2] as usize;
-        let tile = n.div_ceil(p2) | 1;
-        let plane = tile * (reach + 1).div_ceil(p2).div_ceil(V::LANES);
-        let strides = [fields * batch * plane, batch * plane, plane, tile];
+        let strides = strides(layout, V::LANES, fields, batch);
         let ours = Buffer::zeros(p2 * strides[0])?;
         let theirs = Buffer::zeros(if p2 > 1 { p2 * strides[0] } else { 0 })?;
         let (mut along_x2, mut tiles) = (Vec::new(), Vec::new());
@@ -73,7 +78,7 @@ impl<V: Vector> Points<V> {
             let buffer = if peer == own { &ours } else { &theirs };
             let k3s: Vec<usize> = (peer..=reach).step_by(p2).collect();
             tiles.extend(k3s.chunks(V::LANES).enumerate().map(|(index, k3s)| Tile {
-                start: buffer.at(peer * strides[0] + index * tile),
+                start: buffer.at(peer * strides[0] + index * strides[3]),
                 k3s: k3s.to_vec(),
             }));
         }

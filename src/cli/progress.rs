@@ -1,0 +1,82 @@
+//! A run's progress: a bar on a terminal, and plain lines in a log.
+
+use std::io::{IsTerminal, Write};
+use std::time::{Duration, Instant};
+
+use indicatif::{HumanDuration, ProgressBar, ProgressDrawTarget, ProgressStyle};
+
+use crate::run::Watcher;
+use crate::solver::Clock;
+
+const TICKS: f64 = 1e6;
+
+#[derive(Default)]
+pub struct Display {
+    /// From the first step on.
+    running: Option<Running>,
+}
+
+struct Running {
+    bar: ProgressBar,
+    began: Instant,
+    first: Clock,
+    next_line: Duration,
+}
+
+/// Open MPI gives every rank a terminal, even in a batch job; so ask where its launcher writes.
+fn is_watched() -> bool {
+    let launcher = format!("/proc/{}/fd/1", std::os::unix::process::parent_id());
+    let on_terminal = |path: std::path::PathBuf| {
+        path.starts_with("/dev/pts") || path.to_string_lossy().starts_with("/dev/tty")
+    };
+    std::io::stdout().is_terminal()
+        && (!super::parallel::is_launched() || std::fs::read_link(launcher).is_ok_and(on_terminal))
+}
+
+impl Watcher for Display {
+    fn note(&mut self, text: &str) {
+        // A closed pipe is no reason to end a run.
+        let print = || match text.starts_with("warning") {
+            true => drop(writeln!(std::io::stderr(), "{text}")),
+            false => drop(writeln!(std::io::stdout(), "{text}")),
+        };
+        match &self.running {
+            Some(running) => running.bar.suspend(print),
+            None => print(),
+        }
+    }
+
+    fn progress(&mut self, clock: &Clock, end: f64, energy: f64) {
+        let running = self.running.get_or_insert_with(|| {
+            let target = if is_watched() {
+                ProgressDrawTarget::stdout()
+            } else {
+                ProgressDrawTarget::hidden()
+            };
+            let style = ProgressStyle::with_template("{bar:20} {percent:>3}% {msg}")
+                .expect("a valid template");
+            let bar = ProgressBar::with_draw_target(Some(TICKS as u64), target).with_style(style);
+            Running { bar, began: Instant::now(), first: *clock, next_line: Duration::ZERO }
+        });
+        let (elapsed, last) = (running.began.elapsed(), clock.has_reached(end));
+        if elapsed < running.next_line && !last {
+            return;
+        }
+        let mut line =
+            format!("step {}  time {:.3} of {end}  energy {energy:.5}", clock.step, clock.time);
+        let left = elapsed.as_secs_f64() * (end - clock.time) / (clock.time - running.first.time);
+        if let (Ok(left), false) = (Duration::try_from_secs_f64(left), last) {
+            line += &format!("  {} left", HumanDuration(left));
+        }
+        if running.bar.is_hidden() {
+            // Often at first, and once a minute in a long run.
+            running.next_line =
+                elapsed + elapsed.clamp(Duration::from_secs(5), Duration::from_secs(60));
+            self.note(&line);
+        } else {
+            running.next_line = elapsed + Duration::from_millis(200);
+            running.bar.set_position((TICKS * clock.time / end) as u64);
+            running.bar.set_message(line);
+        }
+    }
+}

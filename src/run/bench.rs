@@ -1,0 +1,86 @@
+//! Timing whole steps of the forced, rotating flow, as a run takes them.
+
+use std::time::Instant;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::{Case, memory};
+use crate::backend::cpu::{self, Engine};
+use crate::backend::{self, Device, Precision};
+use crate::comm::{Comm, Traffic};
+use crate::grid::Ranks;
+use crate::solver::{Clock, Solver, initial};
+
+#[derive(Serialize)]
+pub struct Timing {
+    pub n: usize,
+    pub ranks: Ranks,
+    pub device: Device,
+    pub precision: Precision,
+    pub steps: usize,
+    /// A quarter of the median step.
+    pub seconds_per_stage: f64,
+    /// The sum of the ranks' peaks.
+    pub peak_bytes: u64,
+    /// What rank 0 sent in one step.
+    pub traffic: Traffic,
+}
+
+/// The TURB-Rot flow on `n` points a side, with an adaptive step. It is yet to be settled.
+pub fn case(n: usize) -> Case {
+    let viscosity = 1.6e-6 * (256.0 / n.max(1) as f64).powf(10.0 / 3.0);
+    let (n, kmax) = (n.min(i64::MAX as usize), (n as f64 / 4.0).min(5.0));
+    let kmin = kmax * 0.6;
+    let table = toml::toml! {
+        grid = { n = n }
+        physics = { omega = 8.0, viscosity = viscosity, viscosity_order = 2, friction = 0.1, friction_kmax = 2.0 }
+        forcing = { injection = 2.0, kmin = kmin, kmax = kmax }
+        time = { end = 1.0 }
+    };
+    table.try_into().expect("the keys are those of a case")
+}
+
+/// Steps for about `seconds`, and at least three times.
+pub fn time(comm: &Comm, case: &Case, engine: Engine, seconds: f64) -> Result<Timing> {
+    let (ranks, device, precision) =
+        (case.ranks_for(comm.size()), case.compute.device, case.compute.precision);
+    let layout = case.grid.layout(ranks, comm.rank());
+    memory::require(comm, memory::for_run(case, &layout, false), &format!("--n {}", layout.n))?;
+    let backend = match engine {
+        Engine::Auto => backend::create(comm, &layout, device, precision)?,
+        Engine::Fftw => {
+            comm.agree(cpu::create_with(&layout, precision, cpu::Isa::detect(), engine))?
+        }
+    };
+    let start = initial::random(comm, &layout, case.seed, 10.0, layout.n as f64 / 8.0)?;
+    let mut solver =
+        Solver::new(comm, backend, &case.physics, case.forcing.as_ref(), case.seed, &start)?;
+    drop(start);
+
+    let (mut clock, mut times, mut traffic) = (Clock::default(), Vec::new(), Traffic::default());
+    // The first step also touches new pages, and does not count.
+    while times.len() < 4 || times[1..].iter().sum::<f64>() < seconds {
+        let (began, _) = (Instant::now(), Traffic::take());
+        let dt = solver.longest_step(&case.time, &clock)?;
+        clock = Clock { step: clock.step + 1, time: clock.time + dt, dt };
+        solver.step(&clock, None)?;
+        traffic = Traffic::take();
+        times.push(comm.max([began.elapsed().as_secs_f64()])?[0]);
+    }
+    let times = &mut times[1..];
+    times.sort_by(f64::total_cmp);
+    let mut peak = [memory::peak() as f64];
+    comm.sum(&mut peak)?;
+    let (steps, seconds_per_stage) = (times.len(), times[times.len() / 2] / 4.0);
+    Ok(Timing {
+        n: layout.n,
+        ranks,
+        device,
+        precision,
+        steps,
+        seconds_per_stage,
+        peak_bytes: peak[0] as u64,
+        traffic,
+    })
+}

@@ -1,0 +1,28 @@
+//! Case files, the time loop and its outputs.
+
+pub mod bench;
+mod case;
+pub mod casefile;
+pub mod folder;
+mod job;
+mod memory;
+pub mod outputs;
+pub mod plan;
+mod recovery;
+mod simulation;
+mod start;
+mod timer;
+
+pub use case::{Case, Compute};
+pub use job::{Job, Outcome};
+pub use timer::Timer;
+
+use crate::solver::Clock;
+
+/// Follows a run. Only the first working rank calls it.
+pub trait Watcher {
+    fn note(&mut self, text: &str);
+
+    /// Called after every step.
+    fn progress(&mut self, clock: &Clock, end: f64, energy: f64);
+}
