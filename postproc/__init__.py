@@ -1,0 +1,1 @@
+"""Figures and reports. Proudman computes the numbers; this package draws them."""
