@@ -16,6 +16,7 @@
 //! T = v v − v₃² I. Its five products are, in order, v₁²−v₃², v₂²−v₃², v₁v₂, v₁v₃ and v₂v₃.
 
 pub mod cpu;
+pub mod cuda;
 
 use anyhow::Result;
 pub use cpu::Transform;
@@ -29,6 +30,20 @@ use crate::grid::{Layout, Mode, Modes, Pencil, Truncation, Wavevector, shell_of}
 pub enum Device {
     #[default]
     Cpu,
+    Cuda,
+    /// CUDA if every rank has a GPU, and otherwise the CPU.
+    Auto,
+}
+
+impl Device {
+    /// Collective. Turns `Auto` into one of the others.
+    pub fn resolve(self, comm: &Comm) -> Result<Self> {
+        if self != Self::Auto {
+            return Ok(self);
+        }
+        let [lacking] = comm.max([f64::from(cuda::available().is_err())])?;
+        Ok(if lacking > 0.0 { Self::Cpu } else { Self::Cuda })
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
@@ -156,7 +171,8 @@ pub fn create(
     device: Device,
     precision: Precision,
 ) -> Result<Box<dyn Backend>> {
-    comm.agree(match device {
-        Device::Cpu => cpu::create(layout, precision),
-    })
+    match device.resolve(comm)? {
+        Device::Cuda => cuda::create(comm, layout, precision),
+        _ => comm.agree(cpu::create(layout, precision)),
+    }
 }

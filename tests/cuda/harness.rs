@@ -1,0 +1,132 @@
+//! Runs a test in processes that find the shim, or the real NVRTC, under CUDA's library names.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+use std::{env, fs};
+
+use proudman::comm::{Comm, Mpi};
+
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+
+/// The built shim. Its folder is named after its source, and keeps compiled kernels between runs.
+static SHIM: LazyLock<PathBuf> = LazyLock::new(|| {
+    let sources = [
+        ("shim.h", include_str!("shim/shim.h")),
+        ("device.h", include_str!("shim/device.h")),
+        ("threads.cpp", include_str!("shim/threads.cpp")),
+        ("driver.cpp", include_str!("shim/driver.cpp")),
+    ];
+    let hash = xxhash_rust::xxh3::xxh3_64(format!("{sources:?}").as_bytes());
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("cuda-shim-{hash:x}"));
+    if !folder.exists() {
+        let draft = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        sources.iter().for_each(|(name, text)| fs::write(draft.path().join(name), text).unwrap());
+        // A fortified _longjmp refuses to change stacks.
+        let flags =
+            "-std=c++17 -O1 -fcx-limited-range -U_FORTIFY_SOURCE -fPIC -shared -o libcuda.so";
+        let mut compiler = Command::new("c++");
+        compiler.current_dir(&draft).args(flags.split(' ')).arg(format!("-DFOLDER={folder:?}"));
+        succeed(compiler.args(["threads.cpp", "driver.cpp", "-ldl"]));
+        for name in ["libnvrtc.so", "libcufft.so"] {
+            std::os::unix::fs::symlink("libcuda.so", draft.path().join(name)).unwrap();
+        }
+        // If this fails, another run of the tests got there first.
+        fs::rename(&draft, &folder).ok();
+    }
+    folder
+});
+
+#[derive(Clone, Copy)]
+pub enum Libraries {
+    Shim,
+    /// The NVRTC of tools/requirements-dev.txt.
+    Nvrtc,
+    /// Whatever this machine has.
+    Installed,
+}
+
+fn nvrtc_folder() -> PathBuf {
+    let pythons = fs::read_dir(Path::new(ROOT).join(".toolchain/venv/lib")).into_iter().flatten();
+    let mut folders =
+        pythons.map(|entry| entry.unwrap().path().join("site-packages/nvidia/cu13/lib"));
+    folders.find(|folder| folder.exists()).expect("NVRTC is missing: `make test` installs it")
+}
+
+/// Returns the standard output.
+pub fn succeed(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    let [out, err] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    assert!(output.status.success(), "{command:?}: {}\n{out}\n{err}", output.status);
+    out.into_owned()
+}
+
+/// A command that runs `program` on so many ranks, with these libraries.
+pub fn launcher(libraries: Libraries, ranks: usize, program: &Path) -> Command {
+    let mut command = Command::new(program);
+    if ranks > 1 {
+        command = Command::new(Path::new(ROOT).join(".toolchain/bin/mpirun"));
+        command.envs([("OMPI_ALLOW_RUN_AS_ROOT", "1"), ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1")]);
+        command.args("--timeout 600 --map-by :OVERSUBSCRIBE --bind-to none".split(' '));
+        command.args("--mca btl self,sm --mca mpi_yield_when_idle 1 -n".split(' '));
+        command.arg(ranks.to_string()).arg(program);
+    }
+    let first = match libraries {
+        Libraries::Shim => SHIM.clone(),
+        Libraries::Nvrtc => nvrtc_folder(),
+        Libraries::Installed => return command,
+    };
+    let others = env::var_os("LD_LIBRARY_PATH").into_iter();
+    let others = others.flat_map(|paths| env::split_paths(&paths).collect::<Vec<_>>());
+    command.env(
+        "LD_LIBRARY_PATH",
+        env::join_paths([first.clone()].into_iter().chain(others)).unwrap(),
+    );
+    if let Libraries::Shim = libraries {
+        command.env("PROUDMAN_CACHE", first.join("cache")).env_remove("PROUDMAN_CUDA_AWARE_MPI");
+    }
+    command
+}
+
+/// Starts the test at `path` again on so many ranks, where this calls `body`.
+pub fn relaunch(path: &str, libraries: Libraries, ranks: usize, body: impl FnOnce(&Comm)) {
+    if env::var_os("PROUDMAN_TEST_CHILD").is_some() {
+        let mpi = (ranks > 1).then(|| Mpi::start().unwrap());
+        return body(mpi.as_ref().map_or(&Comm::solo(), |(_, comm)| comm));
+    }
+    let (_, name) = path.split_once("::").expect("the path starts with the crate");
+    let mut command = launcher(libraries, ranks, &env::current_exe().unwrap());
+    command.env("PROUDMAN_TEST_CHILD", "1").args([
+        "--exact",
+        name,
+        "--include-ignored",
+        "--nocapture",
+    ]);
+    let output = succeed(&mut command);
+    print!("{output}");
+    assert_eq!(output.matches("1 passed").count(), ranks, "{output}");
+}
+
+/// Declares a test whose body runs on so many ranks, with these [`Libraries`].
+macro_rules! test_with {
+    ($(#[$meta:meta])* $libraries:ident, $ranks:literal, fn $name:ident($comm:pat) $body:block) => {
+        #[test]
+        $(#[$meta])*
+        fn $name() {
+            let path = concat!(module_path!(), "::", stringify!($name));
+            $crate::harness::relaunch(path, $crate::harness::Libraries::$libraries, $ranks, |$comm| $body);
+        }
+    };
+}
+pub(crate) use test_with;
+
+/// Gives one of the shim's variables to `change`, and returns its new value.
+pub fn shim_variable(name: &str, change: impl FnOnce(i64) -> i64) -> i64 {
+    // SAFETY: they are C longs, of a library that is never unloaded and that one thread uses.
+    unsafe {
+        let shim = std::mem::ManuallyDrop::new(libloading::Library::new("libcuda.so").unwrap());
+        let variable = *shim.get::<*mut i64>(name).unwrap();
+        *variable = change(*variable);
+        *variable
+    }
+}

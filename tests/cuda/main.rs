@@ -1,0 +1,8 @@
+//! The CUDA back end without a GPU: its Rust code and its kernels' source run on the shim in
+//! `shim/`, and the real NVRTC compiles the kernels.
+
+mod agreement;
+mod errors;
+mod harness;
+mod large;
+mod nvrtc;
