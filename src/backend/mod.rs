@@ -140,6 +140,14 @@ impl Bins {
     }
 }
 
+/// The values of one quantity in this rank's pencil, counted in equal bins.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Histogram {
+    /// The largest magnitude on any rank. The bins go from −extent to extent.
+    pub extent: f64,
+    pub counts: Vec<u64>,
+}
+
 /// Holds a velocity field and advances it. `load` and `step` end by forming the products of the
 /// new field, so its speed and its transfer are known before the next step is chosen.
 ///
@@ -157,6 +165,11 @@ pub trait Backend {
     fn modes(&mut self, layout: &Layout) -> Result<Modes>;
 
     fn measure(&mut self) -> Result<Bins>;
+
+    /// Those of v₁, v₂, v₃ and ω₃. `None` leaves it to the caller to transform the modes.
+    fn histograms(&mut self, _comm: &Comm, _bins: usize) -> Result<Option<[Histogram; 4]>> {
+        Ok(None)
+    }
 
     /// Sets, in nudging reference 0 or 1, the modes that `modes` keeps. The others start as zero.
     fn set_reference(&mut self, slot: usize, modes: &Modes) -> Result<()>;

@@ -3,7 +3,7 @@
 use num_complex::Complex64;
 use proudman::backend::Precision::{self, F32, F64};
 use proudman::backend::cuda::{self, Pace};
-use proudman::backend::{Backend, Nudge, Observed, Step, cpu};
+use proudman::backend::{Backend, Nudge, Observed, Step, Transform, cpu};
 use proudman::comm::Comm;
 use proudman::grid::Dealias::{self, Cubic, Spherical};
 use proudman::grid::{Grid, Layout, Modes, Pencil, Ranks, Truncation, length_squared};
@@ -167,6 +167,38 @@ test_with!(Shim, 1, fn only_what_is_asked_for_leaves_the_device(comm) {
     assert_eq!(moved(&|backend| _ = backend.step(comm, &step).unwrap()), 48);
     assert_eq!(moved(&|backend| _ = backend.modes(&coarse).unwrap()), 48 * coarse.mode_count());
     assert_eq!(moved(&|backend| _ = backend.measure().unwrap()), 114 * 32 + 11 * 12 * 8);
+});
+
+test_with!(Shim, 4, fn histograms_count_the_points_and_leave_the_run_as_it_was(comm) {
+    for n in [32, 27] {
+        let layout = layout(comm, n, Spherical, Ranks(2, 2));
+        let decay = vec![0.99; layout.kept.max_squared as usize + 1];
+        let step = Step { dt: 0.01, omega: 1.0, decay: &decay, kicks: &[], nudge: None };
+        let mut pair = [0, 1].map(|_| cuda::create(comm, &layout, F64).unwrap());
+        for backend in &mut pair {
+            backend.load(comm, &rough(comm, &layout, 1)).unwrap();
+            backend.step(comm, &step).unwrap();
+        }
+        let found = pair[0].histograms(comm, 101).unwrap().unwrap();
+
+        let (mut modes, mut transform) = (pair[0].modes(&layout).unwrap(), Transform::new(comm, &layout).unwrap());
+        for (index, found) in found.iter().enumerate() {
+            for (k, v) in modes.iter_mut().filter(|_| index == 3) {
+                v[2] = Complex64::I * (v[1] * f64::from(k[0]) - v[0] * f64::from(k[1]));
+            }
+            let values = transform.to_points(comm, &modes, index.min(2)).unwrap().values;
+            let [extent] = comm.max([values.iter().fold(0.0, |most, v| v.abs().max(most))]).unwrap();
+            let mut counts = vec![0; 101];
+            values.iter().for_each(|v| counts[(((v / extent + 1.0) * 50.5) as usize).min(100)] += 1);
+            assert!((found.extent / extent - 1.0).abs() < 1e-14);
+            assert_eq!(found.counts, counts);
+        }
+        let [surveyed, plain] = pair.map(|mut backend| {
+            backend.step(comm, &step).unwrap();
+            backend.modes(&layout).unwrap()
+        });
+        assert!(surveyed == plain);
+    }
 });
 
 fn on_a_gpu(comm: &Comm, ranks: Ranks) {

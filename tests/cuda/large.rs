@@ -126,7 +126,8 @@ impl Bench {
                 a[0] * b[2],
                 a[1] * b[2],
             ];
-            let sums = products.entry((p.0 + q.0, p.1 + q.1)).or_default();
+            // The padding of the last tile is past the kept modes, and gets their aliases.
+            let sums = products.entry((p.0 + q.0, (p.1 + q.1).rem_euclid(n as i32))).or_default();
             sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term * (2 * n * n) as f64);
         }
         let cells = || {

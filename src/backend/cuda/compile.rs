@@ -18,10 +18,11 @@ pub fn require_nvrtc() -> Result<()> {
     Ok(())
 }
 
-fn options(architecture: usize) -> [String; 3] {
+fn options(architecture: usize) -> [String; 4] {
     [
         format!("--gpu-architecture=sm_{architecture}"),
         "--std=c++17".into(),
+        "--fmad=false".into(),
         "--ptxas-options=-v".into(),
     ]
 }

@@ -148,8 +148,9 @@ impl Gpu {
             let free = self.free_bytes().ok().filter(|&free| free < bytes);
             return Err(free.map_or(error, |free| self.lacks(bytes, free, "another array")));
         }
-        self.attempt(|| call!(cuMemsetD8Async(address, 0, bytes.max(1), self.stream)));
-        Ok(Buffer { gpu: self.clone(), address, bytes })
+        let buffer = Buffer { gpu: self.clone(), address, bytes };
+        buffer.clear();
+        Ok(buffer)
     }
 
     /// A copy of `values` in device memory.
@@ -258,6 +259,11 @@ impl Buffer {
     pub fn at<T>(&self, byte: usize) -> Pointer<T> {
         assert!(byte <= self.bytes);
         Pointer::new(self.address + byte as u64)
+    }
+
+    pub fn clear(&self) {
+        let (address, bytes, stream) = (self.address, self.bytes.max(1), self.gpu.stream);
+        self.gpu.attempt(|| call!(cuMemsetD8Async(address, 0, bytes, stream)));
     }
 
     /// Copies to the device after all queued work, and waits.

@@ -161,6 +161,11 @@ records! {
         line_cells: u64,
         observed: Pointer<Cell>,
         speed: Pointer<u64>,
+        /// A survey's three largest magnitudes or, if there are `bins`, its three histograms.
+        tallies: Pointer<u64>,
+        extents: [f64; 3],
+        /// One over the width of a bin.
+        per_width: [f64; 3],
         plane_stride: u32,
         x2_stride: u32,
         /// Within the pencil.
@@ -172,7 +177,7 @@ records! {
         width: u32,
         /// Whether the band should stay in the L2 cache.
         streaming: u32,
-        unused: u32,
+        bins: u32,
     }
 
     SumArguments {

@@ -14,6 +14,9 @@ pub const PAIR_THREADS: usize = 64;
 /// Bytes of shared memory that are enough for a sum over a block of [`PLAIN_THREADS`].
 pub const SUM_SHARED: usize = 256;
 
+/// The most bins that a histogram has.
+pub const MAX_BINS: usize = 256;
+
 /// The bytes of shared memory that a block may have on an H100.
 pub const HOPPER_SHARED: usize = 227 << 10;
 
@@ -90,7 +93,7 @@ impl Shape {
 
     /// The same along x₃.
     pub fn pair_shared(&self) -> usize {
-        self.shared((2 * self.n + self.team) * self.pairs_per_block())
+        self.shared((2 * self.n + self.team) * self.pairs_per_block()).max(4 * MAX_BINS)
     }
 
     fn shared(&self, cells: usize) -> usize {
@@ -129,6 +132,7 @@ impl Shape {
             ("TEAM", self.team),
             ("PITCH", self.pitch()),
             ("BY_PLANE", self.by_plane().into()),
+            ("MAX_BINS", MAX_BINS),
             ("PLAIN_THREADS", PLAIN_THREADS),
             ("TILE_THREADS", self.tile_threads()),
             ("PAIR_THREADS", PAIR_THREADS),
@@ -141,7 +145,10 @@ impl Shape {
         ];
         let real = if self.precision == Precision::F32 { "float" } else { "double" };
         let mut source = format!("using Real = {real};\nusing Real2 = {real}2;\n");
-        source.extend(constants.map(|(name, value)| format!("constexpr int {name} = {value};\n")));
+        source
+            .extend(constants.map(|(name, value)| {
+                format!("[[maybe_unused]] constexpr int {name} = {value};\n")
+            }));
         macro_rules! append {
             ($($file:literal),*) => {{
                 $(source += concat!("#line 1 \"", $file, "\"\n", include_str!(concat!("kernels/", $file)));)*

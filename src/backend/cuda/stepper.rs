@@ -11,9 +11,9 @@ use super::driver::{Buffer, Gpu, Kernel, Module};
 use super::ferry::Ferry;
 use super::geometry::{Geometry, STATE_ARRAYS};
 use super::records::{ColumnArguments, Kick, SumArguments};
-use super::shape::{PLAIN_THREADS, SUM_SHARED};
+use super::shape::{MAX_BINS, PLAIN_THREADS, SUM_SHARED};
 use super::sweep::{Pace, Sweep, Task};
-use crate::backend::{Backend, Bins, Budget, Nudge, Observed, Step, Sums};
+use crate::backend::{Backend, Bins, Budget, Histogram, Nudge, Observed, Step, Sums};
 use crate::comm::Comm;
 use crate::grid::{Layout, Mode, Modes, Pencil, Wavevector, length_squared};
 
@@ -24,6 +24,7 @@ const ENTRIES: usize = 5;
 struct Kernels {
     begin: Kernel<ColumnArguments>,
     advance: Kernel<ColumnArguments>,
+    vorticity: Kernel<ColumnArguments>,
     misfit: Kernel<ColumnArguments>,
     pull_points: Kernel<ColumnArguments>,
     pull_modes: Kernel<ColumnArguments>,
@@ -51,6 +52,7 @@ pub struct Stepper {
     /// The sum of the budgets, and then the speed.
     totals: Buffer,
     bins: Buffer,
+    tallies: Buffer,
     references: [Option<Buffer>; 2],
     observed: Option<Buffer>,
     speed: f64,
@@ -76,6 +78,7 @@ impl Stepper {
             kernels: Kernels {
                 begin: on_columns(c"begin")?,
                 advance: on_columns(c"advance")?,
+                vorticity: on_columns(c"vorticity")?,
                 misfit: on_columns(c"misfit")?,
                 pull_points: on_columns(c"pull_points")?,
                 pull_modes: on_columns(c"pull_modes")?,
@@ -103,6 +106,7 @@ impl Stepper {
             totals,
             bins: gpu
                 .allocate(size_of_val(&bins.by_squared[..]).max(8 * bins.axisymmetric.len()))?,
+            tallies: gpu.allocate(8 * 3 * MAX_BINS)?,
             references: [None, None],
             observed: None,
             speed: 0.0,
@@ -189,6 +193,28 @@ impl Stepper {
         Ok(())
     }
 
+    /// The histograms of the three fields that `source` hands on. It spoils the products.
+    fn survey(
+        &mut self,
+        comm: &Comm,
+        source: Kernel<ColumnArguments>,
+        bins: usize,
+    ) -> Result<[Histogram; 3]> {
+        let mut sweep = |bins: usize, extents: [f64; 3]| -> Result<Vec<u64>> {
+            let mut found = vec![0; 3 * bins.max(1)];
+            self.tallies.clear();
+            self.on_columns(source, self.arguments());
+            self.sweep.run(comm, Task::Survey { tallies: self.tallies.start(), bins, extents })?;
+            self.tallies.read(0, &mut found);
+            Ok(found)
+        };
+        let largest = sweep(0, [1.0; 3])?;
+        let extents = comm.max([0, 1, 2].map(|field| f64::from_bits(largest[field])))?;
+        let counts = sweep(bins, extents)?;
+        Ok([0, 1, 2]
+            .map(|f| Histogram { extent: extents[f], counts: counts[f * bins..][..bins].to_vec() }))
+    }
+
     /// Forms the products of a new state, and lets every rank know of any rank's failure.
     fn finish(&mut self, comm: &Comm) -> Result<Budget> {
         self.sum(self.kernels.total_budget, [1, 1], &self.totals);
@@ -260,6 +286,14 @@ impl Backend for Stepper {
             bins.axisymmetric.row_mut(k3 as usize).assign(&ndarray::aview1(row));
         }
         self.gpu.finish().map(|()| bins)
+    }
+
+    fn histograms(&mut self, comm: &Comm, bins: usize) -> Result<Option<[Histogram; 4]>> {
+        assert!((1..=MAX_BINS).contains(&bins));
+        let [v1, v2, v3] = self.survey(comm, self.kernels.begin, bins)?;
+        let [_, _, vorticity3] = self.survey(comm, self.kernels.vorticity, bins)?;
+        self.on_columns(self.kernels.begin, self.arguments());
+        self.finish(comm).map(|_| Some([v1, v2, v3, vorticity3]))
     }
 
     fn set_reference(&mut self, slot: usize, modes: &Modes) -> Result<()> {

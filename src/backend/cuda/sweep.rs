@@ -22,6 +22,9 @@ pub enum Task {
     Multiply,
     /// Three fields are multiplied by these values, stored `[x₁][pair][x₃]`.
     Mask(Pointer<Cell>),
+    /// Three fields are counted into histograms from −extent to extent, and nothing comes back.
+    /// With no bins, their largest magnitudes are found instead.
+    Survey { tallies: Pointer<u64>, bins: usize, extents: [f64; 3] },
 }
 
 /// How a graph takes the planes: in bands of so many, and so many bands at a time. No line's
@@ -68,6 +71,7 @@ pub struct Sweep {
     from_band: Kernel<PlaneArguments>,
     multiply: Kernel<PlaneArguments>,
     mask: Kernel<PlaneArguments>,
+    survey: Kernel<PlaneArguments>,
     unfused: Option<Unfused>,
     column_exchange: Exchange,
     band_exchange: Exchange,
@@ -117,6 +121,7 @@ impl Sweep {
             from_band: on_tiles(c"from_band")?,
             multiply: on_pairs(c"multiply_pairs")?,
             mask: on_pairs(c"mask_pairs")?,
+            survey: on_pairs(c"survey_pairs")?,
             unfused: (!shape.fused).then(unfused).transpose()?,
             column_exchange: Exchange::new(
                 gpu,
@@ -185,10 +190,6 @@ impl Sweep {
     fn launches(&self, task: Task, pace: Pace, band: usize) -> [Launch<PlaneArguments>; 3] {
         let (geometry, shape) = (&self.geometry, &self.geometry.shape);
         let (first, band_cells) = (band * pace.planes, geometry.band_cells(pace.planes));
-        let (kernel, observed) = match task {
-            Task::Multiply => (self.multiply, Pointer::zeroed()),
-            Task::Mask(observed) => (self.mask, observed),
-        };
         let arguments = PlaneArguments {
             rows: self.rows.start(),
             twiddles: self.twiddles,
@@ -198,7 +199,6 @@ impl Sweep {
             band_cells: band_cells as u64,
             lines: self.unfused.as_ref().map_or(Pointer::zeroed(), |unfused| unfused.lines.start()),
             line_cells: geometry.line_cells() as u64,
-            observed,
             speed: self.speed,
             plane_stride: (shape.pitch() * if shape.by_plane() { shape.n } else { 1 }) as u32,
             x2_stride: (shape.pitch() * if shape.by_plane() { 1 } else { pace.planes }) as u32,
@@ -207,7 +207,16 @@ impl Sweep {
             first_x2: geometry.layout.pencil()[1].start as u32,
             width: geometry.width as u32,
             streaming: pace.streaming.into(),
-            unused: 0,
+            ..Zeroable::zeroed()
+        };
+        let (kernel, arguments) = match task {
+            Task::Multiply => (self.multiply, arguments),
+            Task::Mask(observed) => (self.mask, PlaneArguments { observed, ..arguments }),
+            Task::Survey { tallies, bins, extents } => {
+                let (bins, per_width) =
+                    (bins as u32, extents.map(|extent| bins as f64 / (2.0 * extent)));
+                (self.survey, PlaneArguments { tallies, bins, extents, per_width, ..arguments })
+            }
         };
         let (tiles, planes) = (geometry.tiles(), pace.planes.min(geometry.planes - first));
         [
@@ -273,6 +282,7 @@ impl Task {
         match self {
             Self::Multiply => FIELDS,
             Self::Mask(_) => 3,
+            Self::Survey { .. } => 0,
         }
     }
 }

@@ -21,11 +21,13 @@ struct alignas(16) double2 {
 
 template <class T> T min(T a, T b) { return a < b ? a : b; }
 template <class T> T max(T a, T b) { return a < b ? b : a; }
-template <class T> T fmax(T a, T b) { return a < b || a != a ? b : a; }
 template <class T> T fabs(T a) { return a < 0 ? -a : a; }
+template <class T> void atomicAdd(T *sum, T value) { *sum += value; }
 template <class T> T __ldcs(const T *from) { return *from; }
 template <class T> void __stcs(T *to, T value) { *to = value; }
 
+inline float fma(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
+inline double fma(double a, double b, double c) { return __builtin_fma(a, b, c); }
 inline float sqrtf(float a) { return __builtin_sqrtf(a); }
 
 inline long long __double_as_longlong(double value) {

@@ -228,8 +228,8 @@ int nvrtcCreateProgram(std::string **program, const char *source, const char *, 
 int nvrtcCompileProgram(std::string *program, int, const char **) {
     setenv("SHIM_FOLDER", FOLDER, 1), setenv("SHIM_PROGRAM", program->c_str(), 1);
     *program += ".so";
-    return 0 != system(R"(cd "$SHIM_FOLDER" && c++ -std=c++17 -O1 -w -fno-strict-aliasing -fPIC -shared \
-        -include device.h "$SHIM_PROGRAM.cpp" "$SHIM_FOLDER/libcuda.so" -o "$SHIM_PROGRAM.so")");
+    return system(R"(cd "$SHIM_FOLDER" && c++ -std=c++17 -O1 -w -fno-strict-aliasing -fPIC -shared \
+        -march=native -ffp-contract=off -include device.h "$SHIM_PROGRAM.cpp" "$SHIM_FOLDER/libcuda.so" -o "$SHIM_PROGRAM.so")") ? 6 : SUCCESS;
 }
 
 int nvrtcGetProgramLogSize(void *, size_t *size) { GIVE(size, 1); }

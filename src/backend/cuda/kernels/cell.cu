@@ -33,9 +33,16 @@ INLINE Cell conjugate(Cell a) { return {a.re, -a.im}; }
 INLINE Cell times_i(Cell a) { return {-a.im, a.re}; }
 INLINE Cell times_minus_i(Cell a) { return {a.im, -a.re}; }
 
+// a + factor·b. The compiler fuses nothing by itself, since it might choose differently in two
+// kernels, and then a state that was loaded would not go on as one that was reached by steps.
+INLINE Cell plus(Cell a, Real factor, Cell b) {
+    return {fma(factor, b.re, a.re), fma(factor, b.im, a.im)};
+}
+
 // For a cell that holds two real points.
 INLINE Cell pointwise(Cell a, Cell b) { return {a.re * b.re, a.im * b.im}; }
 
+INLINE Real larger(Real a, Real b) { return b > a ? b : a; }
 INLINE int magnitude(int k) { return k < 0 ? -k : k; }
 
 // The wavenumber at an index of a transform, and back.

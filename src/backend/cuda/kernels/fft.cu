@@ -40,16 +40,18 @@ template <int SIGN, int RADIX> INLINE Array<Cell, RADIX> butterfly(const Array<C
         Array<Cell, RADIX> sums;
         UNROLLED for (int m = 0; m < RADIX / 2; m++) {
             const int angle = m * 16 / RADIX;
-            Cell turned = odd[m];
-            if (angle == 4) {
-                turned = SIGN > 0 ? times_i(turned) : times_minus_i(turned);
-            } else if (angle != 0) {
+            if (angle % 4 == 0) {
+                const Cell b = odd[m];
+                const Cell turned = angle == 0 ? b : SIGN > 0 ? times_i(b) : times_minus_i(b);
+                sums[m] = even[m] + turned;
+                sums[m + RADIX / 2] = even[m] - turned;
+            } else {
                 // As cos·(1 + i tan), the turn and both sums take six multiply-adds.
-                const double sine = SIGN * cosine(magnitude(4 - angle));
-                turned = Real(cosine(angle)) * (turned + Real(sine / cosine(angle)) * times_i(turned));
+                const double cos = cosine(angle), sin = SIGN * cosine(magnitude(4 - angle));
+                const Cell sheared = plus(odd[m], Real(sin / cos), times_i(odd[m]));
+                sums[m] = plus(even[m], Real(cos), sheared);
+                sums[m + RADIX / 2] = plus(even[m], Real(-cos), sheared);
             }
-            sums[m] = even[m] + turned;
-            sums[m + RADIX / 2] = even[m] - turned;
         }
         return sums;
     }
@@ -78,7 +80,7 @@ template <int WIDTH> struct Team {
                 x[q] = held[i + COUNT * q];
                 if (DONE > 1 && q > 0) {
                     const Cell turn = turns[q * DONE];
-                    x[q] = turn.re * x[q] + (SIGN > 0 ? turn.im : -turn.im) * times_i(x[q]);
+                    x[q] = plus(turn.re * x[q], SIGN > 0 ? turn.im : -turn.im, times_i(x[q]));
                 }
             }
             x = butterfly<SIGN>(x);

@@ -56,26 +56,33 @@ template <int FIELDS> struct Spectrum : Line {
     }
 };
 
-// While a band is meant to stay in the L2 cache, the columns pass through as first to be evicted.
-INLINE Cell read_column(const PlaneArguments &a, const Cell *from) {
-    if (!a.streaming) return *from;
-    const Real2 value = __ldcs(reinterpret_cast<const Real2 *>(from));
-    return {value.x, value.y};
-}
-
-INLINE void write_column(const PlaneArguments &a, Cell *to, Cell value) {
-    if (a.streaming) __stcs(reinterpret_cast<Real2 *>(to), Real2{value.re, value.im});
-    else *to = value;
+// Calls `move(j, cell, streaming)` for each element that the tile keeps. All places are looked up
+// first and the choice is made once, or else each access would wait for the one before.
+//
+// While a band is meant to stay in the L2 cache, the columns stream: they are evicted first.
+template <class Move> INLINE void for_each_kept(const Crossing &line, Move move) {
+    Array<unsigned, HELD> tiles;
+    UNROLLED for (int j = 0; j < HELD; j++) {
+        if (within_reach(j, REACH2)) tiles[j] = line.tile_of(max(-REACH2, min(held_wavenumber(j), REACH2)));
+    }
+    const auto all = [&](bool streaming) {
+        UNROLLED for (int j = 0; j < HELD; j++) {
+            if (within_reach(j, REACH2) && line.keeps(held_wavenumber(j))) {
+                move(j, reinterpret_cast<Real2 *>(line.mode(tiles[j])), streaming);
+            }
+        }
+    };
+    if (line.a.streaming) all(true);
+    else all(false);
 }
 
 KERNEL(to_band, PlaneArguments, TILE_THREADS, CROSSING_BLOCKS) {
     const Crossing line(a);
-    Held held;
-    UNROLLED for (int j = 0; j < HELD; j++) {
-        const int k2 = held_wavenumber(j);
-        const bool kept = within_reach(j, REACH2) && line.keeps(k2);
-        held[j] = kept ? read_column(a, line.mode(k2)) : Cell{};
-    }
+    Held held = {};
+    for_each_kept(line, [&](int j, const Real2 *cell, bool streaming) {
+        const Real2 value = streaming ? __ldcs(cell) : *cell;
+        held[j] = {value.x, value.y};
+    });
     tile_team(a.twiddles).transform<1>(held);
     UNROLLED for (int j = 0; j < HELD; j++) line.point(member() + TEAM * j) = held[j];
 }
@@ -85,10 +92,11 @@ KERNEL(from_band, PlaneArguments, TILE_THREADS, CROSSING_BLOCKS) {
     Held held;
     UNROLLED for (int j = 0; j < HELD; j++) held[j] = line.point(member() + TEAM * j);
     tile_team(a.twiddles).transform<-1>(held);
-    UNROLLED for (int j = 0; j < HELD; j++) {
-        const int k2 = held_wavenumber(j);
-        if (within_reach(j, REACH2) && line.keeps(k2)) write_column(a, line.mode(k2), held[j]);
-    }
+    for_each_kept(line, [&](int j, Real2 *cell, bool streaming) {
+        const Real2 value = {held[j].re, held[j].im};
+        if (streaming) __stcs(cell, value);
+        else *cell = value;
+    });
 }
 
 constexpr int PAIRS = PAIR_THREADS / TEAM;
@@ -140,11 +148,11 @@ KERNEL(multiply_pairs, PlaneArguments, PAIR_THREADS, PAIR_BLOCKS) {
         UNROLLED for (int j = 0; j < HELD; j++) {
             const Cell third = v3[j * PAIR_THREADS];
             held[j] = stress(field, v1[j], v2[j], third);
-            if (field == 0) speed = fmax(speed, speed_of(v1[j], v2[j], third));
+            if (field == 4) speed = larger(speed, speed_of(v1[j], v2[j], third));
         }
         pair.transform_and_write(field, held);
     }
-    note_speed(a, speed);
+    raise_to(a.speed, speed);
 }
 
 // Zeroes three fields wherever nothing is observed.
@@ -160,6 +168,18 @@ KERNEL(mask_pairs, PlaneArguments, PAIR_THREADS, PAIR_BLOCKS) {
     }
 }
 
+KERNEL(survey_pairs, PlaneArguments, PAIR_THREADS, PAIR_BLOCKS) {
+    const PairTeam pair(a);
+    ROLLED for (int field = 0; field < 3; field++) {
+        Held held = pair.modes(field);
+        pair.team.transform<1>(held);
+        Tally tally(pair, field, shared_cells() + PAIRS * CROSSING);
+        UNROLLED for (int j = 0; j < HELD; j++) tally.add(held[j]);
+        tally.finish();
+    }
+}
+
+static_assert(HELD * PAIR_THREADS * sizeof(Cell) >= MAX_BINS * sizeof(unsigned));
 static_assert(TILE_SHARED >= (CROSSING + 3 * (2 * REACH1 + 1)) * LANES * sizeof(Cell));
 static_assert(CROSSING_SHARED >= CROSSING * LANES * sizeof(Cell));
 static_assert(PAIR_SHARED >= (PAIRS * CROSSING + HELD * PAIR_THREADS) * sizeof(Cell));

@@ -32,14 +32,14 @@ struct Line {
         } else if (field == 1) {
             d2 = y * value;
         } else if (field == 2) {
-            d1 = d1 + y * value;
-            d2 = d2 + x * value;
+            d1 = plus(d1, y, value);
+            d2 = plus(d2, x, value);
         } else if (field == 3) {
-            d1 = d1 + z * value;
+            d1 = plus(d1, z, value);
             d3 = x * value;
         } else {
-            d2 = d2 + z * value;
-            d3 = d3 + y * value;
+            d2 = plus(d2, z, value);
+            d3 = plus(d3, y, value);
         }
     }
 };
@@ -49,24 +49,26 @@ struct Crossing {
     const PlaneArguments &a;
     // The largest k₂² that the tile keeps.
     int limit;
-    Cell *tile;
-    // At x₂ = 0.
+    // At tile 0, and at x₂ = 0.
+    Cell *work;
     Cell *band;
 
     INLINE explicit Crossing(const PlaneArguments &a) : a(a) {
         const int k3 = a.place + P2 * LANES * blockIdx.x;
         const unsigned within = blockIdx.x * LANES + lane();
         limit = min(REACH2 * REACH2, MAX_SQUARED - k3 * k3);
-        tile = a.work + blockIdx.z * a.field_cells + within;
+        work = a.work + blockIdx.z * a.field_cells + within;
         band = a.band + blockIdx.z * a.band_cells + Index(blockIdx.y) * a.plane_stride + within;
     }
 
     INLINE bool keeps(int k2) const { return k2 * k2 <= limit; }
 
-    INLINE Cell *mode(int k2) const {
+    INLINE unsigned tile_of(int k2) const {
         const Row row = a.rows[k2 + REACH2];
-        return tile + Index(row.start + (a.first_plane + blockIdx.y) * row.pitch) * LANES;
+        return row.start + (a.first_plane + blockIdx.y) * row.pitch;
     }
+
+    INLINE Cell *mode(unsigned tile) const { return work + Index(tile) * LANES; }
 
     INLINE Cell &point(unsigned x2) const { return band[Index(x2) * x2_stride(a)]; }
 
@@ -134,14 +136,51 @@ INLINE Cell stress(int field, Cell v1, Cell v2, Cell v3) {
 }
 
 INLINE Real speed_of(Cell v1, Cell v2, Cell v3) {
-    return fmax(fabs(v1.re) + fabs(v2.re) + fabs(v3.re), fabs(v1.im) + fabs(v2.im) + fabs(v3.im));
+    return larger(fabs(v1.re) + fabs(v2.re) + fabs(v3.re), fabs(v1.im) + fabs(v2.im) + fabs(v3.im));
 }
 
-// Numbers that are not negative are ordered as their bits are, and a maximum is the same in any
-// order. So this atomic, unlike a sum, gives the same result on every launch.
-INLINE void note_speed(const PlaneArguments &a, Real speed) {
+// Raises the f64 at `most` to the largest `value` of the block, none of which is negative. Such
+// numbers are ordered as their bits are, and a maximum is the same in any order. So this atomic,
+// unlike a sum, gives the same result on every launch.
+INLINE void raise_to(Index *most, Real value) {
     UNROLLED for (int span = 16; span > 0; span /= 2) {
-        speed = fmax(speed, __shfl_xor_sync(WHOLE_WARP, speed, span));
+        value = larger(value, __shfl_xor_sync(WHOLE_WARP, value, span));
     }
-    if (threadIdx.x % 32 == 0) atomicMax(a.speed, Index(__double_as_longlong(speed)));
+    if (threadIdx.x % 32 == 0) atomicMax(most, Index(__double_as_longlong(value)));
 }
+
+// One block's part in the survey of a field: its largest magnitude if there are no bins yet, and
+// then its histogram. `counts` is room in shared memory.
+struct Tally {
+    const Pair &pair;
+    int field;
+    unsigned *counts;
+    Real largest = 0;
+
+    INLINE Tally(const Pair &pair, int field, Cell *room)
+        : pair(pair), field(field), counts(reinterpret_cast<unsigned *>(room)) {
+        for (unsigned bin = threadIdx.x; bin < pair.a.bins; bin += PAIR_THREADS) counts[bin] = 0;
+        __syncthreads();
+    }
+
+    INLINE void add(Real value) {
+        const PlaneArguments &a = pair.a;
+        const int bin = (value + a.extents[field]) * a.per_width[field];
+        largest = larger(largest, fabs(value));
+        if (a.bins > 0) atomicAdd(counts + max(0, min(bin, int(a.bins) - 1)), 1u);
+    }
+
+    INLINE void add(Cell points) {
+        if (pair.has_first) add(points.re);
+        if (pair.has_second) add(points.im);
+    }
+
+    INLINE void finish() const {
+        const PlaneArguments &a = pair.a;
+        __syncthreads();
+        for (unsigned bin = threadIdx.x; bin < a.bins; bin += PAIR_THREADS) {
+            if (counts[bin] > 0) atomicAdd(a.tallies + field * a.bins + bin, Index(counts[bin]));
+        }
+        if (a.bins == 0) raise_to(a.tallies + field, largest);
+    }
+};

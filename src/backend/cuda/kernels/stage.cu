@@ -155,6 +155,14 @@ KERNEL(begin, ColumnArguments, TILE_THREADS, TILE_BLOCKS) {
     line.hand_on();
 }
 
+KERNEL(vorticity, ColumnArguments, TILE_THREADS, TILE_BLOCKS) {
+    const Spectrum<0> line(a);
+    for_each_wave(a, line, [&](const Wave &wave) {
+        line.put(wave.k1, wave.curl(wave.load(VELOCITY)));
+    });
+    line.hand_on();
+}
+
 // Hands on the misfit, to be masked at the points.
 KERNEL(misfit, ColumnArguments, TILE_THREADS, TILE_BLOCKS) {
     const Spectrum<0> line(a);

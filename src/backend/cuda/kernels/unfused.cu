@@ -34,14 +34,14 @@ KERNEL(to_band, PlaneArguments, TILE_THREADS, CROSSING_BLOCKS) {
     const Crossing line(a);
     for (int index = member(); index < N; index += TEAM) {
         const int k2 = wavenumber(index);
-        line.point(index) = line.keeps(k2) ? *line.mode(k2) : Cell{};
+        line.point(index) = line.keeps(k2) ? *line.mode(line.tile_of(k2)) : Cell{};
     }
 }
 
 KERNEL(from_band, PlaneArguments, TILE_THREADS, CROSSING_BLOCKS) {
     const Crossing line(a);
     for (int k2 = int(member()) - REACH2; k2 <= REACH2; k2 += TEAM) {
-        if (line.keeps(k2)) *line.mode(k2) = line.point(index_of(k2));
+        if (line.keeps(k2)) *line.mode(line.tile_of(k2)) = line.point(index_of(k2));
     }
 }
 
@@ -74,12 +74,12 @@ KERNEL(multiply_pairs, PlaneArguments, PAIR_THREADS, PAIR_BLOCKS) {
     Real speed = 0;
     for (int x3 = threadIdx.x; x3 < N; x3 += PAIR_THREADS) {
         const Cell v1 = pair.line(0)[x3], v2 = pair.line(1)[x3], v3 = pair.line(2)[x3];
-        speed = fmax(speed, speed_of(v1, v2, v3));
+        speed = larger(speed, speed_of(v1, v2, v3));
         UNROLLED for (int field = 0; field < 5; field++) {
             pair.line(field)[x3] = stress(field, v1, v2, v3);
         }
     }
-    note_speed(a, speed);
+    raise_to(a.speed, speed);
 }
 
 // Zeroes three fields wherever nothing is observed.
@@ -89,5 +89,14 @@ KERNEL(mask_pairs, PlaneArguments, PAIR_THREADS, PAIR_BLOCKS) {
         UNROLLED for (int field = 0; field < 3; field++) {
             pair.line(field)[x3] = pointwise(pair.line(field)[x3], pair.observed(x3));
         }
+    }
+}
+
+KERNEL(survey_pairs, PlaneArguments, PAIR_THREADS, PAIR_BLOCKS) {
+    const WholePair pair(a);
+    for (int field = 0; field < 3; field++) {
+        Tally tally(pair, field, shared_cells());
+        for (int x3 = threadIdx.x; x3 < N; x3 += PAIR_THREADS) tally.add(pair.line(field)[x3]);
+        tally.finish();
     }
 }
