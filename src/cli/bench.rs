@@ -56,7 +56,7 @@ impl Bench {
                 "applies only to --device cpu"
             );
             let mut case = bench::case(n);
-            case.compute = Compute { device, precision, ranks, spares: 0 };
+            case.compute = Compute { device: device.resolve(&world)?, precision, ranks, spares: 0 };
             case.settle(world.size())?;
             let timing = bench::time(&world, &case, fft, seconds)?;
             let text = if json { serde_json::to_string(&timing)? } else { describe(&timing) };

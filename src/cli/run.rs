@@ -44,8 +44,10 @@ impl Run {
         parallel::with_ranks(|world, speaker| {
             let source =
                 world.on_root(|| Source::read(&self.source.case, &self.source.overrides))?;
+            let device = world.on_root(|| Ok(source.case()?.compute.device))?.resolve(&world)?;
             let case = world.on_root(|| {
                 let mut case = source.case()?;
+                case.compute.device = device;
                 case.settle(world.size()).map_err(|error| source.locate(error))?;
                 Ok(case)
             })?;

@@ -22,7 +22,7 @@ pub fn for_field(layout: &Layout) -> usize {
 
 /// The peak of one rank's host memory. A `guarded` run stores generations.
 pub fn for_run(case: &Case, layout: &Layout, guarded: bool) -> usize {
-    let on_host = case.compute.device == Device::Cpu;
+    let on_host = case.compute.device != Device::Cuda;
     let solver = if on_host { cpu::memory(layout, case.compute.precision) } else { 0 };
     let generations = match guarded {
         false => 0,

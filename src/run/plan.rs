@@ -6,7 +6,7 @@ use indicatif::HumanBytes;
 
 use super::outputs::Series;
 use super::{Case, memory, start};
-use crate::backend::cpu;
+use crate::backend::{Device, cpu, cuda};
 use crate::comm::Traffic;
 use crate::grid::{Layout, Mode};
 use crate::invalid::Invalid;
@@ -56,6 +56,9 @@ impl fmt::Display for Plan<'_> {
         )?;
         if guarded > plain {
             writeln!(out, "             {} a rank with faults or under ULFM", bytes(guarded))?;
+        }
+        if case.compute.device != Device::Cpu {
+            writeln!(out, "GPU memory   {} a rank", bytes(cuda::memory(layout, precision)))?;
         }
         let Traffic { messages, bytes: sent } = cpu::traffic(layout, precision);
         writeln!(

@@ -3,7 +3,8 @@
 use anyhow::Result;
 use num_complex::Complex64;
 
-use crate::backend::Transform;
+use super::Solver;
+use crate::backend::{Histogram, Transform};
 use crate::comm::Comm;
 use crate::grid::{Modes, Pencil};
 
@@ -16,32 +17,42 @@ pub struct Density {
 }
 
 /// The densities of the quantities that are not zero everywhere.
-pub fn densities(comm: &Comm, mut modes: Modes) -> Result<Vec<Density>> {
-    let mut transform = Transform::new(comm, &modes.layout)?;
-    let mut all = Vec::new();
-    for (component, quantity) in ["v1", "v2", "v3"].into_iter().enumerate() {
-        all.extend(density(comm, quantity, &transform.to_points(comm, &modes, component)?)?);
+pub fn densities(solver: &mut Solver) -> Result<Vec<Density>> {
+    let (comm, mut all) = (solver.comm, Vec::new());
+    let histograms = match solver.backend.histograms(comm, BINS)? {
+        Some(histograms) => histograms,
+        None => histograms(comm, solver.state()?)?,
+    };
+    for (quantity, histogram) in ["v1", "v2", "v3", "vorticity3"].into_iter().zip(histograms) {
+        let Histogram { extent, counts } = histogram;
+        if !extent.is_normal() {
+            continue;
+        }
+        let mut counts: Vec<f64> = counts.into_iter().map(|count| count as f64).collect();
+        comm.sum(&mut counts)?;
+        let width = 2.0 * extent / BINS as f64;
+        let per_count = 1.0 / (width * (solver.layout.n as f64).powi(3));
+        let bin = |(bin, count)| ((bin as f64 + 0.5) * width - extent, count * per_count);
+        all.push(Density { quantity, bins: counts.into_iter().enumerate().map(bin).collect() });
     }
-    for (k, v) in modes.iter_mut() {
-        v[2] = Complex64::I * (v[1] * f64::from(k[0]) - v[0] * f64::from(k[1]));
-    }
-    all.extend(density(comm, "vorticity3", &transform.to_points(comm, &modes, 2)?)?);
     Ok(all)
 }
 
-fn density(comm: &Comm, quantity: &'static str, pencil: &Pencil) -> Result<Option<Density>> {
-    let [extent] = comm.max([pencil.values.iter().fold(0.0, |most, v| v.abs().max(most))])?;
-    if !extent.is_normal() {
-        return Ok(None);
+fn histograms(comm: &Comm, mut modes: Modes) -> Result<[Histogram; 4]> {
+    let mut transform = Transform::new(comm, &modes.layout)?;
+    let mut of = |modes: &Modes, c| histogram(comm, &transform.to_points(comm, modes, c)?);
+    let (v1, v2, v3) = (of(&modes, 0)?, of(&modes, 1)?, of(&modes, 2)?);
+    for (k, v) in modes.iter_mut() {
+        v[2] = Complex64::I * (v[1] * f64::from(k[0]) - v[0] * f64::from(k[1]));
     }
-    let (width, per_width) = (2.0 * extent / BINS as f64, BINS as f64 / (2.0 * extent));
-    let mut counts = [0u64; BINS];
+    Ok([v1, v2, v3, of(&modes, 2)?])
+}
+
+fn histogram(comm: &Comm, pencil: &Pencil) -> Result<Histogram> {
+    let [extent] = comm.max([pencil.values.iter().fold(0.0, |most, v| v.abs().max(most))])?;
+    let (per_width, mut counts) = (BINS as f64 / (2.0 * extent), vec![0; BINS]);
     for value in &pencil.values {
         counts[(((value + extent) * per_width) as usize).min(BINS - 1)] += 1;
     }
-    let mut counts = counts.map(|count| count as f64);
-    comm.sum(&mut counts)?;
-    let per_count = per_width / (pencil.n as f64).powi(3);
-    let bin = |(bin, count): (usize, f64)| ((bin as f64 + 0.5) * width - extent, count * per_count);
-    Ok(Some(Density { quantity, bins: counts.into_iter().enumerate().map(bin).collect() }))
+    Ok(Histogram { extent, counts })
 }

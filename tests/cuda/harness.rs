@@ -7,7 +7,7 @@ use std::{env, fs};
 
 use proudman::comm::{Comm, Mpi};
 
-const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+use crate::common::{BINARY, launch, repository, succeed};
 
 /// The built shim. Its folder is named after its source, and keeps compiled kernels between runs.
 static SHIM: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -47,30 +47,14 @@ pub enum Libraries {
 }
 
 fn nvrtc_folder() -> PathBuf {
-    let pythons = fs::read_dir(Path::new(ROOT).join(".toolchain/venv/lib")).into_iter().flatten();
+    let pythons = fs::read_dir(repository(".toolchain/venv/lib")).into_iter().flatten();
     let mut folders =
         pythons.map(|entry| entry.unwrap().path().join("site-packages/nvidia/cu13/lib"));
     folders.find(|folder| folder.exists()).expect("NVRTC is missing: `make test` installs it")
 }
 
-/// Returns the standard output.
-pub fn succeed(command: &mut Command) -> String {
-    let output = command.output().unwrap();
-    let [out, err] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
-    assert!(output.status.success(), "{command:?}: {}\n{out}\n{err}", output.status);
-    out.into_owned()
-}
-
-/// A command that runs `program` on so many ranks, with these libraries.
-pub fn launcher(libraries: Libraries, ranks: usize, program: &Path) -> Command {
-    let mut command = Command::new(program);
-    if ranks > 1 {
-        command = Command::new(Path::new(ROOT).join(".toolchain/bin/mpirun"));
-        command.envs([("OMPI_ALLOW_RUN_AS_ROOT", "1"), ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1")]);
-        command.args("--timeout 600 --map-by :OVERSUBSCRIBE --bind-to none".split(' '));
-        command.args("--mca btl self,sm --mca mpi_yield_when_idle 1 -n".split(' '));
-        command.arg(ranks.to_string()).arg(program);
-    }
+/// Makes `command` find these libraries.
+pub fn using(libraries: Libraries, mut command: Command) -> Command {
     let first = match libraries {
         Libraries::Shim => SHIM.clone(),
         Libraries::Nvrtc => nvrtc_folder(),
@@ -95,7 +79,13 @@ pub fn relaunch(path: &str, libraries: Libraries, ranks: usize, body: impl FnOnc
         return body(mpi.as_ref().map_or(&Comm::solo(), |(_, comm)| comm));
     }
     let (_, name) = path.split_once("::").expect("the path starts with the crate");
-    let mut command = launcher(libraries, ranks, &env::current_exe().unwrap());
+    // The launcher of the other tests, with this program in the place of theirs.
+    let (theirs, this) = (launch(ranks), env::current_exe().unwrap());
+    let ours = |word| if word == BINARY { this.as_os_str() } else { word };
+    let mut command = Command::new(ours(theirs.get_program()));
+    command.args(theirs.get_args().map(ours));
+    command.envs(theirs.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    let mut command = using(libraries, command);
     command.env("PROUDMAN_TEST_CHILD", "1").args([
         "--exact",
         name,

@@ -2,7 +2,10 @@
 //! `shim/`, and the real NVRTC compiles the kernels.
 
 mod agreement;
+#[path = "../common/mod.rs"]
+mod common;
 mod errors;
 mod harness;
 mod large;
 mod nvrtc;
+mod runs;

@@ -127,7 +127,7 @@ pub fn spectra(
     });
     tables.append(SPECTRA_2D, rings)?;
 
-    let densities = densities(solver.comm, solver.state()?)?;
+    let densities = densities(solver)?;
     let bins = densities.iter().flat_map(|all| all.bins.iter().map(|bin| (all.quantity, *bin)));
     let bins = bins.map(|(quantity, (value, density))| Bin {
         time,
