@@ -1,9 +1,13 @@
 //! Arguments, progress and exit codes.
 
 mod bench;
+mod compare;
+mod filling;
+mod inpaint;
 mod parallel;
 mod progress;
 mod run;
+mod train;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -26,6 +30,12 @@ enum Command {
     Check(run::Check),
     /// Times the solver's step
     Bench(bench::Bench),
+    /// Trains a network that fills gaps
+    Train(train::Arguments),
+    /// Fills the gaps in planes of a flow
+    Inpaint(inpaint::Arguments),
+    /// Scores several ways of filling one gap
+    Compare(compare::Arguments),
 }
 
 pub fn main() -> ExitCode {
@@ -37,6 +47,9 @@ pub fn main() -> ExitCode {
         Command::Run(run) => run.execute(),
         Command::Check(check) => parallel::once(|| check.execute()),
         Command::Bench(bench) => bench.execute(),
+        Command::Train(arguments) => parallel::once(|| train::run(&arguments)),
+        Command::Inpaint(arguments) => parallel::once(|| inpaint::run(&arguments)),
+        Command::Compare(arguments) => parallel::once(|| compare::run(&arguments)),
     }
 }
 

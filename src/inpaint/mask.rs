@@ -1,6 +1,10 @@
 //! Which pixels of a plane are missing.
 
-use ndarray::{Array2, Array4, ArrayView2, ArrayView4, Axis, Zip};
+use std::ops::Range;
+
+use ndarray::{Array1, Array2, Array4, ArrayView2, ArrayView3, ArrayView4, Axis, Zip};
+
+use super::fourier::Fourier;
 
 /// A pixel as `(x₂, x₁)`: row, then column.
 pub type Pixel = (usize, usize);
@@ -18,6 +22,11 @@ impl From<Array2<bool>> for Mask {
 impl Mask {
     pub fn from_fn(size: Pixel, missing: impl FnMut(Pixel) -> bool) -> Self {
         Self(Array2::from_shape_fn(size, missing))
+    }
+
+    /// The pixels at which some component of `plane` is NaN.
+    pub fn of_nans(plane: ArrayView3<f32>) -> Self {
+        Self(plane.map_axis(Axis(2), |pixel| pixel.iter().any(|value| value.is_nan())))
     }
 
     pub fn view(&self) -> ArrayView2<'_, bool> {
@@ -39,6 +48,72 @@ impl Mask {
 
     pub fn count(&self) -> usize {
         self.0.iter().filter(|&&missing| missing).count()
+    }
+
+    /// The rows and the columns of the box around the gap.
+    pub fn bounds(&self) -> [Range<usize>; 2] {
+        [0, 1].map(|axis| {
+            let lines =
+                || self.0.axis_iter(Axis(axis)).map(|line| line.iter().any(|&missing| missing));
+            let last = lines().rposition(|crosses| crosses);
+            lines().position(|crosses| crosses).unwrap_or(0)..last.map_or(0, |last| last + 1)
+        })
+    }
+
+    /// The gap moved periodically by (x₂, x₁).
+    pub fn shifted(&self, by: Pixel) -> Self {
+        let (height, width) = self.size();
+        Self::from_fn(self.size(), |(x2, x1)| {
+            self.0[((x2 + height - by.0) % height, (x1 + width - by.1) % width)]
+        })
+    }
+
+    /// The part of the gap that is not in `other`.
+    pub fn without(&self, other: &Self) -> Self {
+        Self(&self.0 & &!&other.0)
+    }
+
+    /// The first shift at which this gap covers the most of `other`.
+    pub fn best_shift_onto(&self, other: &Self) -> Pixel {
+        let fourier = Fourier::new(self.size());
+        let [own, others] =
+            [self, other].map(|mask| fourier.modes_of(mask.0.mapv(f64::from).view()));
+        let mut overlap = own.mapv(|mode| mode.conj()) * others;
+        fourier.backward(overlap.view_mut());
+        let pixels = |share: f64| (share * self.0.len() as f64).round() as i64;
+        overlap
+            .indexed_iter()
+            .min_by_key(|(_, share)| -pixels(share.re))
+            .map_or((0, 0), |(shift, _)| shift)
+    }
+
+    /// The mean of each component over the known pixels of all `planes`.
+    pub fn known_mean(&self, planes: ArrayView4<f32>) -> Array1<f32> {
+        let mut sum = Array1::<f64>::zeros(planes.dim().3);
+        for plane in planes.outer_iter() {
+            let pixels = plane.lanes(Axis(2)).into_iter().zip(&self.0);
+            for (pixel, _) in pixels.filter(|(_, missing)| !**missing) {
+                sum.zip_mut_with(&pixel, |sum, &value| *sum += f64::from(value));
+            }
+        }
+        let count = planes.dim().0 * (self.0.len() - self.count());
+        sum.mapv(|sum| (sum / count as f64) as f32)
+    }
+
+    /// The root mean square of the known values of `planes`, about each component's `mean`.
+    pub fn known_size(&self, planes: ArrayView4<f32>, mean: &[f32]) -> f64 {
+        let mut sum = 0.0;
+        for plane in planes.outer_iter() {
+            let pixels = plane.lanes(Axis(2)).into_iter().zip(&self.0);
+            for (pixel, _) in pixels.filter(|(_, missing)| !**missing) {
+                sum += pixel
+                    .iter()
+                    .zip(mean)
+                    .map(|(v, mean)| f64::from(v - mean).powi(2))
+                    .sum::<f64>();
+            }
+        }
+        (sum / (planes.dim().0 * planes.dim().3 * (self.0.len() - self.count())) as f64).sqrt()
     }
 
     /// A copy of `planes` with zeros in the gap.

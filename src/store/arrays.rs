@@ -24,7 +24,8 @@ pub const MAX_SIDE: usize = 4096;
 pub const MAX_VALUES: usize = 1 << 32;
 
 enum Backing {
-    Memory(Array4<f32>),
+    Array(Array4<f32>),
+    Image(Array4<f32>),
     Dataset(hdf5::Dataset),
     Field(Vec<hdf5::Dataset>),
 }
@@ -37,25 +38,30 @@ pub struct PlaneSource {
     time: Option<hdf5::Dataset>,
 }
 
+/// The file and the dataset that a source names.
+pub fn split_source(source: &Path) -> (&Path, Option<&str>) {
+    match source.to_str().and_then(|text| text.rsplit_once(':')) {
+        Some((file, name)) if !source.exists() => (Path::new(file), Some(name)),
+        _ => (source, None),
+    }
+}
+
 impl PlaneSource {
     pub fn open(source: &Path) -> Result<Self> {
-        let (path, dataset) = match source.to_str().and_then(|text| text.rsplit_once(':')) {
-            Some((file, name)) if !source.exists() => (Path::new(file), Some(name)),
-            _ => (source, None),
-        };
+        let (path, dataset) = split_source(source);
         Self::open_parts(path, dataset).with_context(|| format!("cannot read {}", source.display()))
     }
 
     fn open_parts(path: &Path, dataset: Option<&str>) -> Result<Self> {
         let mut magic = Vec::new();
         File::open(path)?.take(6).read_to_end(&mut magic)?;
-        let array = match (magic.as_slice(), dataset) {
-            (b"\x93NUMPY", None) => read_npy(path)?,
-            (b"\x89PNG\r\n", None) => read_png(path)?,
+        let (array, kind): (_, fn(_) -> _) = match (magic.as_slice(), dataset) {
+            (b"\x93NUMPY", None) => (read_npy(path)?, Backing::Array),
+            (b"\x89PNG\r\n", None) => (read_png(path)?, Backing::Image),
             _ => return Self::open_hdf5(path, dataset),
         };
         let shape = plane_shape(array.shape())?;
-        let backing = Backing::Memory(array.to_shape(shape)?.as_standard_layout().into_owned());
+        let backing = kind(array.to_shape(shape)?.as_standard_layout().into_owned());
         Ok(Self { path: path.to_owned(), backing, shape, time: None })
     }
 
@@ -110,6 +116,30 @@ impl PlaneSource {
         matches!(self.backing, Backing::Field(_))
     }
 
+    pub fn is_image(&self) -> bool {
+        matches!(self.backing, Backing::Image(_))
+    }
+
+    /// Whether each plane has a time.
+    pub fn is_plane_set(&self) -> bool {
+        self.time.is_some()
+    }
+
+    /// At most `limit` evenly spaced planes, with their times.
+    pub fn read_evenly(&self, limit: usize) -> Result<(Array4<f32>, Vec<f64>)> {
+        let [count, height, width, components] = self.shape;
+        if limit >= count {
+            return Ok((self.read(0..count)?, self.times(0..count)?));
+        }
+        check_size(&[limit, height, width, components])?;
+        let (mut planes, mut times) = (Array4::zeros((0, height, width, components)), Vec::new());
+        for index in (0..limit).map(|index| index * count / limit) {
+            planes.append(Axis(0), self.read(index..index + 1)?.view())?;
+            times.extend(self.times(index..index + 1)?);
+        }
+        Ok((planes, times))
+    }
+
     /// The time of each plane in `range`; zeros if the file has none.
     pub fn times(&self, range: Range<usize>) -> Result<Vec<f64>> {
         let Some(time) = &self.time else { return Ok(vec![0.0; range.len()]) };
@@ -129,7 +159,9 @@ impl PlaneSource {
         let shape = [range.len(), height, width, components];
         check_size(&shape)?;
         Ok(match &self.backing {
-            Backing::Memory(planes) => planes.slice(s![range, .., .., ..]).to_owned(),
+            Backing::Array(planes) | Backing::Image(planes) => {
+                planes.slice(s![range, .., .., ..]).to_owned()
+            }
             Backing::Dataset(data) => {
                 let values = match data.ndim() {
                     _ if range.len() == count => data.read_dyn()?,

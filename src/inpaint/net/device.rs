@@ -1,4 +1,4 @@
-//! Where tensors live, in what precision, and their passage to and from arrays.
+//! Where tensors live, and their passage to and from arrays.
 
 use std::sync::OnceLock;
 
@@ -8,9 +8,13 @@ use rand_distr::StandardNormal;
 use tch::{Device, Kind, Tensor};
 
 use crate::inpaint::Mask;
+use crate::inpaint::mask::Pixel;
 
 /// Our layers are too small to keep more threads busy.
 const MAX_THREADS: usize = 16;
+
+/// Pixels that pass through a network together, on a CPU and on a GPU.
+const BATCH_PIXELS: [i64; 2] = [1 << 16, 1 << 20];
 
 /// The GPU if libtorch sees one, else the CPU.
 pub fn device() -> Device {
@@ -23,6 +27,21 @@ pub fn device() -> Device {
         }
         Device::cuda_if_available()
     })
+}
+
+pub fn device_name() -> &'static str {
+    if device().is_cuda() { "GPU" } else { "CPU" }
+}
+
+/// libtorch frees its tensors after every step. glibc would hand that memory back to the system,
+/// and pay a page fault for each page in the next step.
+pub fn keep_freed_memory() {
+    // SAFETY: these only set thresholds of the allocator.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 32 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 512 << 20);
+    }
 }
 
 /// Gives libtorch the cores that this process may use, or `OMP_NUM_THREADS`, but at most `useful`.
@@ -54,6 +73,22 @@ pub fn gap_of(mask: &Mask) -> Tensor {
     let (height, width) = mask.size();
     let values: Vec<f32> = mask.view().iter().map(|&missing| f32::from(missing)).collect();
     tensor_from(&values, &[1, height as i64, width as i64, 1])
+}
+
+/// The mask of a `[x₂, x₁]` tensor, if it has this size and a gap.
+pub fn mask_of(gap: &Tensor, size: Pixel) -> Option<Mask> {
+    let missing = Vec::<bool>::try_from(gap.to_kind(Kind::Bool).flatten(0, -1)).ok()?;
+    Some(Mask::from(ndarray::Array2::from_shape_vec(size, missing).ok()?))
+        .filter(|mask| mask.count() > 0)
+}
+
+/// Applies a network to a few planes at a time, without gradients.
+pub fn in_batches(planes: &Tensor, apply: impl Fn(&Tensor) -> Tensor) -> Tensor {
+    keep_freed_memory();
+    let _guard = tch::no_grad_guard();
+    let count =
+        BATCH_PIXELS[usize::from(device().is_cuda())] / (planes.size()[1] * planes.size()[2]);
+    Tensor::cat(&planes.split(count.max(1), 0).iter().map(apply).collect::<Vec<_>>(), 0)
 }
 
 /// Gaussian noise. libtorch's own generator is global, and differs between devices.

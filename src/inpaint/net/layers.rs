@@ -13,9 +13,17 @@ pub enum Edge {
     Reflecting,
 }
 
+impl Edge {
+    pub fn of(periodic: bool) -> Self {
+        if periodic { Self::Periodic } else { Self::Reflecting }
+    }
+}
+
+pub type Named = Vec<(String, Tensor)>;
+
 /// The trainable tensors of a network, in the order they were made.
 pub struct Weights {
-    pub named: Vec<(String, Tensor)>,
+    pub named: Named,
     rng: ChaCha8Rng,
 }
 
@@ -24,7 +32,12 @@ impl Weights {
         Self { named: Vec::new(), rng: ChaCha8Rng::seed_from_u64(seed) }
     }
 
-    pub fn add(&mut self, name: String, value: Tensor) -> Tensor {
+    /// Handles to the same memory.
+    pub fn shared(&self) -> Named {
+        self.named.iter().map(|(name, weight)| (name.clone(), weight.shallow_clone())).collect()
+    }
+
+    fn add(&mut self, name: String, value: Tensor) -> Tensor {
         let weight = value.set_requires_grad(true);
         self.named.push((name, weight.shallow_clone()));
         weight
@@ -62,21 +75,19 @@ pub struct Conv {
 }
 
 impl Conv {
-    /// Computes in the precision of `x`.
     pub fn apply(&self, x: &Tensor) -> Tensor {
         let Kernel { side, stride, edge } = self.kernel;
-        let padded = pad(x, (side - stride + 1) / 2, edge);
-        let (weight, bias) = (self.weight.to_kind(x.kind()), self.bias.to_kind(x.kind()));
-        let weight = channels_first(&weight);
-        channels_last(&channels_first(&padded).conv2d(&weight, Some(bias), stride, 0, 1, 1))
+        let padded = channels_first(&pad(x, (side - stride + 1) / 2, edge));
+        let weight = channels_first(&self.weight);
+        channels_last(&padded.conv2d(&weight, Some(&self.bias), stride, 0, 1, 1))
     }
 }
 
-fn channels_first(x: &Tensor) -> Tensor {
+pub fn channels_first(x: &Tensor) -> Tensor {
     x.permute([0, 3, 1, 2])
 }
 
-fn channels_last(x: &Tensor) -> Tensor {
+pub fn channels_last(x: &Tensor) -> Tensor {
     x.permute([0, 2, 3, 1])
 }
 
@@ -105,11 +116,22 @@ pub fn leaky(x: &Tensor) -> Tensor {
     Tensor::leaky_relu_backward(&x.detach(), x, 0.2, false)
 }
 
-/// Gives each channel zero mean and unit variance over the batch and the plane.
-pub fn standardize(x: &Tensor) -> Tensor {
-    let none = None::<Tensor>;
-    let none = none.as_ref();
-    channels_last(&channels_first(x).batch_norm(none, none, none, none, true, 0.0, 1e-5, true))
+/// Gives each channel zero mean and unit variance over the batch and the plane, then a gain and a bias.
+pub fn standardize(x: &Tensor, affine: Option<&[Tensor; 2]>) -> Tensor {
+    let [gain, bias] = [0, 1].map(|i| affine.map(|pair| &pair[i]));
+    channels_last(&channels_first(x).batch_norm(gain, bias, None, None, true, 0.0, 1e-5, true))
+}
+
+/// Spreads the channels of each cell over 2×2 pixels.
+pub fn unfold_cells(x: &Tensor) -> Tensor {
+    let (count, height, width, _) = x.size4().expect("planes");
+    let rows = x.reshape([count, height, width, 2, -1]).transpose(2, 3);
+    rows.reshape([count, 2 * height, 2 * width, -1])
+}
+
+/// The mean of `values` over the pixels where `gap` is one.
+pub fn gap_mean(values: &Tensor, gap: &Tensor) -> Tensor {
+    (values * gap).mean(Kind::Float) / gap.mean(Kind::Float)
 }
 
 /// The matrix `[to, from]` that interpolates linearly between cell centres.

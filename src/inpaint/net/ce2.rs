@@ -1,0 +1,162 @@
+//! The context encoder CE2 of Buzzicotti et al., "Reconstruction of turbulent data with deep
+//! generative models for semantic inpainting from TURB-Rot database", Appendix B.
+//!
+//! A GAN learns to draw whole planes G(z). A gap is filled by searching for the z whose plane
+//! matches the known pixels (Eq. 12), for many planes at once.
+
+use anyhow::Result;
+use ndarray::Array4;
+use rand_chacha::ChaCha8Rng;
+use tch::{Kind, Tensor};
+
+use super::adversarial::{BETAS, Discriminator, play, unreal};
+use super::device::{array_of, gap_of, noise, tensor_of, use_threads};
+use super::frame::{CELL, Expander};
+use super::layers::{Named, Weights, gap_mean, leaky};
+use super::model::{Card, Model};
+use super::optimizer::Optimizer;
+use super::samples::turned_mean;
+use super::train::{Learner, Lesson};
+use crate::inpaint::recipe::Symmetry;
+use crate::inpaint::{Damaged, Domain, Method};
+
+const LATENT: i64 = 100;
+const ITERATIONS: usize = 150;
+const SEARCH_RATE: f64 = 0.1;
+/// Weights of the discriminator's verdict and of |z|² / 100, against the mean square misfit.
+const ADVERSARIAL_WEIGHT: f64 = 0.002;
+const PRIOR_WEIGHT: f64 = 0.1;
+/// One search ends at one likely plane; the mean of several is nearer the truth.
+const SEARCHES: i64 = 4;
+/// Planes and iterations of the short search that validates a generator.
+const VALIDATION: (i64, usize) = (32, 40);
+
+pub struct Ce2 {
+    card: Card,
+    weights: Weights,
+    dense: Tensor,
+    cells: [i64; 2],
+    expander: Expander,
+    discriminator: Discriminator,
+    iterations: usize,
+}
+
+impl Ce2 {
+    fn new(card: &Card, seed: u64) -> Self {
+        let (w, components, edge) = (card.width as i64, card.components(), card.edge());
+        let (mut weights, size) = (Weights::new(seed), [card.size.0 as i64, card.size.1 as i64]);
+        let cells = size.map(|side| (side + CELL - 1) / CELL);
+        let dense = weights.random("dense".into(), &[LATENT, cells[0] * cells[1] * 8 * w], 0.14);
+        let widths = [8 * w, 8 * w, 4 * w, 2 * w, components];
+        let expander = Expander::new(&mut weights, &widths, 5, size.map(|side| 0..side), edge);
+        let discriminator =
+            Discriminator::new(seed, size, &[components, w, 2 * w, 4 * w, 8 * w], 5, edge);
+        Self {
+            card: card.clone(),
+            weights,
+            dense,
+            cells,
+            expander,
+            discriminator,
+            iterations: ITERATIONS,
+        }
+    }
+
+    pub fn load(model: &Model, iterations: Option<usize>) -> Result<Self> {
+        let network = Self::new(&model.card, 0);
+        model.tensors.copy_into(&network.named())?;
+        Ok(Self { iterations: iterations.unwrap_or(ITERATIONS), ..network })
+    }
+
+    fn named(&self) -> Named {
+        self.weights.shared().into_iter().chain(self.discriminator.weights.shared()).collect()
+    }
+
+    fn generate(&self, z: &Tensor) -> Tensor {
+        let cells = leaky(&z.mm(&self.dense)).unflatten(1, [self.cells[0], self.cells[1], -1]);
+        self.expander.apply(&cells)
+    }
+
+    /// The generated planes that best match `planes` outside `gap`.
+    fn search(&self, planes: &Tensor, gap: &Tensor, iterations: usize, seed: u64) -> Tensor {
+        let (count, known) = (planes.size()[0], 1.0_f64 - gap);
+        let mut latent = Weights::new(seed);
+        let z = latent.random("z".into(), &[count, LATENT], 0.5);
+        let mut optimizer = Optimizer::adam(&latent, [0.9, 0.999]);
+        for step in 0..iterations {
+            let drawn = self.generate(&z);
+            let loss = gap_mean(&(&drawn - planes).square(), &known)
+                + unreal(&self.discriminator.odds(&drawn)) * ADVERSARIAL_WEIGHT
+                + z.square().mean(Kind::Float) * PRIOR_WEIGHT;
+            let cooling = (2.0 * (1.0 - step as f64 / iterations as f64)).min(1.0);
+            optimizer.descend(&(loss * count as f64), step, SEARCH_RATE * cooling);
+        }
+        tch::no_grad(|| self.generate(&z))
+    }
+}
+
+impl Method for Ce2 {
+    fn propose(&self, damaged: &Damaged) -> Result<Array4<f32>> {
+        let Damaged { planes, mask, domain, seed } = *damaged;
+        self.card.check_shape(mask.size(), planes.dim().3, domain.is_periodic())?;
+        use_threads(planes.dim().0 / 4);
+        let (planes, gap) = (tensor_of(self.card.scaled(planes).view()), gap_of(mask));
+        // Four quarter turns are no turn, but start another search.
+        let step = if self.card.symmetry == Symmetry::Rotating { 1 } else { 4 };
+        let turns: Vec<i64> = (0..SEARCHES).map(|search| search * step).collect();
+        let drawn = turned_mean(&planes, &turns, |planes, quarters| {
+            let gap = gap.rot90(quarters, [2, 1]);
+            self.search(planes, &gap, self.iterations, seed.wrapping_add(quarters as u64))
+        });
+        Ok(self.card.unscaled(array_of(&drawn)))
+    }
+
+    fn batch(&self, _: Domain) -> usize {
+        (32 * 64 * 64 / (self.card.size.0 * self.card.size.1)).max(1)
+    }
+}
+
+pub(super) struct Pupil {
+    network: Ce2,
+    gap: Tensor,
+    optimizers: [Optimizer; 2],
+}
+
+impl Pupil {
+    pub fn new(lesson: &Lesson) -> Self {
+        let network = Ce2::new(lesson.card, lesson.recipe.seed);
+        let players = [&network.weights, &network.discriminator.weights];
+        let optimizers = players.map(|weights| Optimizer::adam(weights, BETAS));
+        Self { network, gap: gap_of(&lesson.masks[0]), optimizers }
+    }
+}
+
+impl Learner for Pupil {
+    fn step(&mut self, lesson: &Lesson, step: usize, rate: f64, rng: &mut ChaCha8Rng) -> f64 {
+        let real = lesson.samples.draw(lesson.batch, rng);
+        let fake = self.network.generate(&noise(&[lesson.batch as i64, LATENT], 1.0, rng));
+        let odds = [real, fake].map(|planes| self.network.discriminator.odds(&planes));
+        let loss = unreal(&odds[1]);
+        play(self.optimizers.each_mut(), &loss, odds.each_ref(), step, [rate; 2]);
+        loss.double_value(&[])
+    }
+
+    fn validate(&self, planes: &Tensor) -> f64 {
+        let stride = (planes.size()[0] / VALIDATION.0).max(1);
+        let planes = planes.slice(0, 0, None, stride);
+        let drawn = self.network.search(&planes, &self.gap, VALIDATION.1, 0);
+        gap_mean(&(drawn - planes).square(), &self.gap).double_value(&[])
+    }
+
+    fn weights(&self) -> Named {
+        self.network.named()
+    }
+
+    fn constants(&self) -> Named {
+        Vec::new()
+    }
+
+    fn state(&self) -> Named {
+        self.optimizers.iter().flat_map(Optimizer::state).collect()
+    }
+}
