@@ -69,7 +69,7 @@ pub struct Recipe {
     /// Symmetries of the flow [default: those that the data's shape and moments allow]
     #[arg(long)]
     pub symmetry: Option<Symmetry>,
-    /// ce1: the discriminator's weight in the loss [default: 0.001]
+    /// The discriminator's weight in the loss [default: 0.001 for ce1, 0.003 for ce2]
     #[arg(long, value_name = "WEIGHT")]
     pub adversarial: Option<f64>,
     /// ce1: the vorticity's weight in a mixed loss; the paper took 0.5 [default: 0]
@@ -92,12 +92,16 @@ impl Recipe {
         }
         ensure!(self.rate.is_none_or(|r| r > 0.0 && r <= 1.0), "--rate must be in (0, 1]");
         for (name, weight) in [("adversarial", self.adversarial), ("mixed", self.mixed)] {
-            ensure!(weight.is_none() || method == Architecture::Ce1, "--{name} is for ce1 only");
             ensure!(
                 weight.is_none_or(|w| (0.0..=1.0).contains(&w)),
                 "--{name} must be from 0 to 1"
             );
         }
+        ensure!(self.mixed.is_none() || method == Architecture::Ce1, "--mixed is for ce1 only");
+        ensure!(
+            self.adversarial.is_none() || method != Architecture::Unet,
+            "--adversarial is not for unet"
+        );
         ensure!(
             self.masks.len() == 1 || method == Architecture::Unet,
             "{method} takes one --mask; only unet learns several"

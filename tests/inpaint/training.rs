@@ -18,9 +18,10 @@ fn desk() -> Desk {
 
 #[test]
 fn ce1_learns_in_all_three_variants() {
+    // Long waves have so little vorticity that a small weight already balances the mixed loss.
     let desk = desk();
     for (model, variant, reading) in
-        [("v", "", ""), ("mixed", "--mixed 0.5", ""), ("w", "", "--vorticity")]
+        [("v", "", ""), ("mixed", "--mixed 0.01", ""), ("w", "", "--vorticity")]
     {
         desk.run(&format!("{CE1} --steps 120 --rate 0.03 {variant} {reading} --out {model}"));
         // This gap is the model's, shifted.

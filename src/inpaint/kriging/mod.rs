@@ -13,7 +13,7 @@ use conditioner::Conditioner;
 use ndarray::{Array1, Array4, ArrayView4};
 pub use planes::{PlaneKriging, spectrum_across, spectrum_of_intact};
 pub use spectrum::Spectrum;
-use volume::{field_of, layers_of, modes_of, solenoidal};
+use volume::{field_of, layers_of, modes_of, noise_of, solenoidal};
 pub use volume::{low_pass, reconcile};
 
 use super::fourier::Fourier;
@@ -57,15 +57,15 @@ fn fill_volume(blanked: ArrayView4<f32>, mask: &Mask, spectra: Option<&[Spectrum
     let mut layers = layers_of(blanked);
     for (k3, layer) in layers.iter_mut().enumerate() {
         let fill = |spectrum: &Spectrum, layer: &mut _| {
-            Conditioner::new(&solenoidal(spectrum, k3), mask, 0).fill_layer(layer);
+            Conditioner::new(spectrum, mask, 0).fill_layer(layer)
         };
-        if let Some(spectra) = spectra {
-            fill(&spectra[k3], layer);
-            continue;
-        }
         fill(&Spectrum::power_law(mask.size(), 3, k3 as f64), layer);
-        for _ in 0..ROUNDS {
-            fill(&Spectrum::measure([modes_of(&fourier, layer.clone())].into_iter()), layer);
+        for _ in 0..if spectra.is_some() { 1 } else { ROUNDS + 1 } {
+            let modes = modes_of(&fourier, layer.clone());
+            let noise = noise_of(&modes, mask, k3, &fourier);
+            let spectrum = spectra
+                .map_or_else(|| Spectrum::measure([modes].into_iter()), |all| all[k3].clone());
+            fill(&solenoidal(&spectrum, k3).with_noise(noise), layer);
         }
     }
     field_of(&layers, blanked.dim().0)

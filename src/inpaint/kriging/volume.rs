@@ -61,6 +61,24 @@ fn freedom(k: [f64; 3], fixed: f64) -> Array2<Complex64> {
     })
 }
 
+/// The power per mode of the white noise that would explain the divergence at the known pixels.
+///
+/// Sampled or rounded data is not quite solenoidal. A prior that insisted would explain the
+/// difference by huge values in the gap. The median ignores what a rough fill spreads around it.
+pub fn noise_of(modes: &Layer, mask: &Mask, k3: usize, fourier: &Fourier) -> f64 {
+    let (size, mut gain) = (mask.size(), 0.0);
+    let mut divergence = Array2::from_shape_fn(size, |(i2, i1)| {
+        let k = wavevector((i2, i1), size, k3);
+        gain += length_squared(k);
+        (0..3).map(|c| modes[[c, i2, i1]] * k[c]).sum::<Complex64>()
+    });
+    fourier.backward(divergence.view_mut());
+    let known = divergence.iter().zip(mask.view()).filter(|(_, missing)| !**missing);
+    let mut squares: Vec<f64> = known.map(|(value, _)| value.norm_sqr()).collect();
+    let middle = squares.len() / 2;
+    2.0 * *squares.select_nth_unstable_by(middle, f64::total_cmp).1 / gain
+}
+
 /// The part of `spectrum` that a solenoidal field can have at `k3`.
 pub fn solenoidal(spectrum: &Spectrum, k3: usize) -> Spectrum {
     spectrum.projected(|mode| freedom(wavevector(mode, spectrum.size(), k3), -1.0))
@@ -114,7 +132,9 @@ pub fn reconcile(
     for (k3, (layer, proposed)) in layers.iter_mut().zip(layers_of(proposal)).enumerate() {
         let projector = |mode| freedom(wavevector(mode, size, k3), fixed);
         let mut trend = modes_of(&fourier, proposed);
-        let spectrum = Spectrum::measure([trend.clone()].into_iter()).projected(projector);
+        let spectrum = Spectrum::measure([trend.clone()].into_iter())
+            .projected(projector)
+            .with_noise(noise_of(&trend, mask, k3, &fourier));
         for (i2, i1) in ndarray::indices(size) {
             let mut vector = trend.slice_mut(s![.., i2, i1]);
             let free = projector((i2, i1)).dot(&vector);

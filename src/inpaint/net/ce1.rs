@@ -137,10 +137,9 @@ impl Method for Ce1 {
 struct Curl([Tensor; 2]);
 
 impl Curl {
-    fn new(card: &Card) -> Self {
-        let domain = if card.periodic { Domain::Periodic } else { Domain::Open };
-        let longest = card.size.0.max(card.size.1) as f64;
-        Self([card.size.0, card.size.1].map(|side| {
+    fn new((height, width): Pixel, domain: Domain) -> Self {
+        let longest = height.max(width) as f64;
+        Self([height, width].map(|side| {
             let slopes =
                 Calculus::new((side, side), domain).derivative(Array2::eye(side).view(), 1);
             let values: Vec<f32> =
@@ -172,7 +171,13 @@ impl Pupil {
         let discriminator = Discriminator::new(recipe.seed, size, &widths, 4, Edge::Reflecting);
         let optimizers =
             [Optimizer::muon(&network.weights), Optimizer::adam(&discriminator.weights, BETAS)];
-        Ok(Self { network, discriminator, optimizers, curl: mixed.then(|| Curl::new(card)) })
+        let domain = if card.periodic { Domain::Periodic } else { Domain::Open };
+        Ok(Self {
+            network,
+            discriminator,
+            optimizers,
+            curl: mixed.then(|| Curl::new(card.size, domain)),
+        })
     }
 }
 
@@ -222,5 +227,23 @@ impl Learner for Pupil {
 
     fn state(&self) -> Named {
         self.optimizers.iter().flat_map(Optimizer::state).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::SeedableRng;
+
+    use super::*;
+    use crate::inpaint::calculus::vorticity_planes;
+    use crate::inpaint::net::device::noise;
+
+    #[test]
+    fn the_mixed_loss_takes_the_vorticity_that_is_scored() {
+        let v = noise(&[2, 8, 12, 3], 1.0, &mut ChaCha8Rng::seed_from_u64(0));
+        for domain in [Domain::Periodic, Domain::Open] {
+            let expected = tensor_of(vorticity_planes(array_of(&v).view(), domain).view());
+            assert!(Curl::new((8, 12), domain).of(&v).allclose(&expected, 1e-4, 1e-4, false));
+        }
     }
 }

@@ -3,16 +3,21 @@
 //!
 //! A GAN learns to draw whole planes G(z). A gap is filled by searching for the z whose plane
 //! matches the known pixels (Eq. 12), for many planes at once.
+//!
+//! A GAN needs millions of planes to cover the flow, which a CPU cannot give it. So by default the
+//! generator is also anchored: from a real plane's whitened principal components, it must draw that
+//! plane. An adversarial weight of 1 leaves the paper's plain GAN.
 
 use anyhow::Result;
 use ndarray::Array4;
+use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 use tch::{Kind, Tensor};
 
 use super::adversarial::{BETAS, Discriminator, play, unreal};
 use super::device::{array_of, gap_of, noise, tensor_of, use_threads};
-use super::frame::{CELL, Expander};
-use super::layers::{Named, Weights, gap_mean, leaky};
+use super::frame::{CELL, Expander, window_of};
+use super::layers::{Named, Weights, channels_first, channels_last, gap_mean, leaky};
 use super::model::{Card, Model};
 use super::optimizer::Optimizer;
 use super::samples::turned_mean;
@@ -21,15 +26,23 @@ use crate::inpaint::recipe::Symmetry;
 use crate::inpaint::{Damaged, Domain, Method};
 
 const LATENT: i64 = 100;
-const ITERATIONS: usize = 150;
+const ITERATIONS: usize = 100;
 const SEARCH_RATE: f64 = 0.1;
 /// Weights of the discriminator's verdict and of |z|² / 100, against the mean square misfit.
 const ADVERSARIAL_WEIGHT: f64 = 0.002;
 const PRIOR_WEIGHT: f64 = 0.1;
+/// Known pixels count for 1 at the gap's edge, and for this much far from it.
+const FAR_WEIGHT: f64 = 0.3;
+/// The discriminator's share of the generator's loss in training; the anchor has the rest.
+const TRAINING_WEIGHT: f64 = 0.003;
+/// Adam's rate against Muon's: the paper's 2e-4 at our default.
+const ADAM_SHARE: f64 = 0.01;
+/// Pixels of the planes whose principal components are found.
+const ANCHOR_PIXELS: usize = 1 << 23;
 /// One search ends at one likely plane; the mean of several is nearer the truth.
 const SEARCHES: i64 = 4;
 /// Planes and iterations of the short search that validates a generator.
-const VALIDATION: (i64, usize) = (32, 40);
+const VALIDATION: (i64, usize) = (16, 30);
 
 pub struct Ce2 {
     card: Card,
@@ -79,15 +92,29 @@ impl Ce2 {
 
     /// The generated planes that best match `planes` outside `gap`.
     fn search(&self, planes: &Tensor, gap: &Tensor, iterations: usize, seed: u64) -> Tensor {
-        let (count, known) = (planes.size()[0], 1.0_f64 - gap);
+        let (count, height, width, _) = planes.size4().expect("planes");
+        let knob =
+            |name: &str, value: f64| std::env::var(name).map_or(value, |v| v.parse().unwrap());
+        let reach = knob("REACH", 4.0) as i64;
+        let around =
+            window_of(gap, &[height, width].map(|side| -reach..side + reach), self.card.edge());
+        let nearness = channels_last(&channels_first(&around).avg_pool2d(
+            2 * reach + 1,
+            1,
+            0,
+            false,
+            true,
+            None,
+        ));
+        let known = (1.0_f64 - gap) * (nearness * 2.0 + knob("FAR", FAR_WEIGHT));
         let mut latent = Weights::new(seed);
         let z = latent.random("z".into(), &[count, LATENT], 0.5);
         let mut optimizer = Optimizer::adam(&latent, [0.9, 0.999]);
         for step in 0..iterations {
             let drawn = self.generate(&z);
             let loss = gap_mean(&(&drawn - planes).square(), &known)
-                + unreal(&self.discriminator.odds(&drawn)) * ADVERSARIAL_WEIGHT
-                + z.square().mean(Kind::Float) * PRIOR_WEIGHT;
+                + unreal(&self.discriminator.odds(&drawn)) * knob("ADV", ADVERSARIAL_WEIGHT)
+                + z.square().mean(Kind::Float) * knob("PRIOR", PRIOR_WEIGHT);
             let cooling = (2.0 * (1.0 - step as f64 / iterations as f64)).min(1.0);
             optimizer.descend(&(loss * count as f64), step, SEARCH_RATE * cooling);
         }
@@ -116,28 +143,70 @@ impl Method for Ce2 {
     }
 }
 
+/// The matrix that takes flattened planes to their whitened principal components, by subspace
+/// iteration. Components that the data lacks stay near zero.
+fn principal_code(planes: &Tensor, rng: &mut ChaCha8Rng) -> Tensor {
+    let (count, values) = planes.size2().expect("a matrix");
+    let mut basis = noise(&[values, LATENT], 1.0, rng);
+    let whitened = |basis: &Tensor| {
+        let codes = planes.mm(basis).to_kind(Kind::Double);
+        let (variances, axes) = (codes.tr().mm(&codes) / count as f64).linalg_eigh("L");
+        basis.mm(&(axes * (variances.abs() + variances.max() * 1e-8).rsqrt()).to_kind(Kind::Float))
+    };
+    for _ in 0..6 {
+        basis = whitened(&planes.tr().mm(&planes.mm(&basis)));
+    }
+    basis
+}
+
 pub(super) struct Pupil {
     network: Ce2,
     gap: Tensor,
     optimizers: [Optimizer; 2],
+    weight: f64,
+    /// From [`principal_code`]. None for a plain GAN.
+    anchor: Option<Tensor>,
 }
 
 impl Pupil {
     pub fn new(lesson: &Lesson) -> Self {
-        let network = Ce2::new(lesson.card, lesson.recipe.seed);
-        let players = [&network.weights, &network.discriminator.weights];
-        let optimizers = players.map(|weights| Optimizer::adam(weights, BETAS));
-        Self { network, gap: gap_of(&lesson.masks[0]), optimizers }
+        let Lesson { card, recipe, samples, .. } = *lesson;
+        let (network, weight) =
+            (Ce2::new(card, recipe.seed), recipe.adversarial.unwrap_or(TRAINING_WEIGHT));
+        let anchor = (weight < 1.0).then(|| {
+            let mut rng = ChaCha8Rng::seed_from_u64(recipe.seed);
+            let count = ANCHOR_PIXELS.div_ceil(card.size.0 * card.size.1).min(4 * samples.len());
+            principal_code(&samples.draw(count, &mut rng).flatten(1, 3), &mut rng)
+        });
+        let generator = match anchor {
+            Some(_) => Optimizer::muon(&network.weights),
+            None => Optimizer::adam(&network.weights, BETAS),
+        };
+        let optimizers = [generator, Optimizer::adam(&network.discriminator.weights, BETAS)];
+        Self { network, gap: gap_of(&lesson.masks[0]), optimizers, weight, anchor }
     }
 }
 
 impl Learner for Pupil {
     fn step(&mut self, lesson: &Lesson, step: usize, rate: f64, rng: &mut ChaCha8Rng) -> f64 {
-        let real = lesson.samples.draw(lesson.batch, rng);
-        let fake = self.network.generate(&noise(&[lesson.batch as i64, LATENT], 1.0, rng));
-        let odds = [real, fake].map(|planes| self.network.discriminator.odds(&planes));
-        let loss = unreal(&odds[1]);
-        play(self.optimizers.each_mut(), &loss, odds.each_ref(), step, [rate; 2]);
+        let (real, batch) = (lesson.samples.draw(lesson.batch, rng), lesson.batch as i64);
+        let anchored = if self.anchor.is_some() { 3 * batch / 4 } else { 0 };
+        let (models, mut z) =
+            (real.narrow(0, 0, anchored), noise(&[batch - anchored, LATENT], 1.0, rng));
+        if let Some(anchor) = &self.anchor {
+            z = Tensor::cat(&[models.flatten(1, 3).mm(anchor), z], 0);
+        }
+        let fake = self.network.generate(&z);
+        let odds = [&real, &fake].map(|planes| self.network.discriminator.odds(planes));
+        let (mut loss, mut rates) = (unreal(&odds[1]), [rate * ADAM_SHARE; 2]);
+        if anchored > 0 {
+            loss = (fake.narrow(0, 0, anchored) - models)
+                .square()
+                .mean(Kind::Float)
+                .lerp(&loss, self.weight);
+            rates[0] = rate;
+        }
+        play(self.optimizers.each_mut(), &loss, odds.each_ref(), step, rates);
         loss.double_value(&[])
     }
 

@@ -23,7 +23,7 @@ use crate::inpaint::method::near_gap;
 use crate::inpaint::{Damaged, Domain, Mask, Method};
 
 const FEATURES: i64 = 32;
-const ITERATIONS: usize = 400;
+const ITERATIONS: usize = 300;
 const RATE: f64 = 0.01;
 /// Noise added to the latent code at each iteration, against its unit size.
 const JITTER: f32 = 0.1;

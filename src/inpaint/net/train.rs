@@ -100,7 +100,7 @@ impl Training<'_> {
     fn settings(&self) -> (usize, usize, f64) {
         let (width, batch, rate) = match self.recipe.method {
             Architecture::Ce1 => (32, 32, 0.01),
-            Architecture::Ce2 => (8, 32, 0.001),
+            Architecture::Ce2 => (8, 16, 0.02),
             Architecture::Unet => (24, 16, 0.02),
         };
         let (width, batch) = if device().is_cuda() { (64, 128) } else { (width, batch) };
