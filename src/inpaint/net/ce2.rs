@@ -31,8 +31,10 @@ const SEARCH_RATE: f64 = 0.1;
 /// Weights of the discriminator's verdict and of |z|² / 100, against the mean square misfit.
 const ADVERSARIAL_WEIGHT: f64 = 0.002;
 const PRIOR_WEIGHT: f64 = 0.1;
-/// Known pixels count for 1 at the gap's edge, and for this much far from it.
+/// The weight of a known pixel far from the gap. At the gap's edge it is greater by 1.
 const FAR_WEIGHT: f64 = 0.3;
+/// Pixels over which that weight falls.
+const REACH: i64 = 4;
 /// The discriminator's share of the generator's loss in training; the anchor has the rest.
 const TRAINING_WEIGHT: f64 = 0.003;
 /// Adam's rate against Muon's: the paper's 2e-4 at our default.
@@ -93,28 +95,25 @@ impl Ce2 {
     /// The generated planes that best match `planes` outside `gap`.
     fn search(&self, planes: &Tensor, gap: &Tensor, iterations: usize, seed: u64) -> Tensor {
         let (count, height, width, _) = planes.size4().expect("planes");
-        let knob =
-            |name: &str, value: f64| std::env::var(name).map_or(value, |v| v.parse().unwrap());
-        let reach = knob("REACH", 4.0) as i64;
         let around =
-            window_of(gap, &[height, width].map(|side| -reach..side + reach), self.card.edge());
+            window_of(gap, &[height, width].map(|side| -REACH..side + REACH), self.card.edge());
         let nearness = channels_last(&channels_first(&around).avg_pool2d(
-            2 * reach + 1,
+            2 * REACH + 1,
             1,
             0,
             false,
             true,
             None,
         ));
-        let known = (1.0_f64 - gap) * (nearness * 2.0 + knob("FAR", FAR_WEIGHT));
+        let known = (1.0_f64 - gap) * (nearness * 2.0 + FAR_WEIGHT);
         let mut latent = Weights::new(seed);
         let z = latent.random("z".into(), &[count, LATENT], 0.5);
         let mut optimizer = Optimizer::adam(&latent, [0.9, 0.999]);
         for step in 0..iterations {
             let drawn = self.generate(&z);
             let loss = gap_mean(&(&drawn - planes).square(), &known)
-                + unreal(&self.discriminator.odds(&drawn)) * knob("ADV", ADVERSARIAL_WEIGHT)
-                + z.square().mean(Kind::Float) * knob("PRIOR", PRIOR_WEIGHT);
+                + unreal(&self.discriminator.odds(&drawn)) * ADVERSARIAL_WEIGHT
+                + z.square().mean(Kind::Float) * PRIOR_WEIGHT;
             let cooling = (2.0 * (1.0 - step as f64 / iterations as f64)).min(1.0);
             optimizer.descend(&(loss * count as f64), step, SEARCH_RATE * cooling);
         }
