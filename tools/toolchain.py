@@ -2,6 +2,8 @@
 
 The Makefile runs this with the Python of .toolchain/venv. A library that the site provides, named
 by MPICC, HDF5_DIR, FFTW_DIR or LIBTORCH, is used as it is and not installed.
+
+Given a folder and packages as arguments, it installs just those there.
 """
 
 import asyncio
@@ -28,9 +30,9 @@ LIBRARIES = {
 }
 
 
-async def create(specs: list[str]) -> None:
+async def create(prefix: Path, specs: list[str]) -> None:
     records = await solve(["conda-forge"], specs, virtual_packages=VirtualPackage.detect())
-    await install(records, target_prefix=PREFIX, show_progress=sys.stderr.isatty())
+    await install(records, target_prefix=prefix, show_progress=sys.stderr.isatty())
 
 
 def link_site_launcher(mpicc: str) -> None:
@@ -54,7 +56,7 @@ def main() -> None:
     ours = {name: library for name, library in wanted.items() if name not in site}
     if ours:
         print("installing", ", ".join(spec.split()[0] for spec, _ in ours.values()), flush=True)
-        asyncio.run(create([spec for spec, _ in ours.values()]))
+        asyncio.run(create(PREFIX, [spec for spec, _ in ours.values()]))
 
     settings = site | {name: str(path) for name, (_, path) in ours.items()}
     if "MPICC" in site:
@@ -65,14 +67,19 @@ def main() -> None:
         # The bare libclang has no stddef.h of its own, so it borrows the C compiler's.
         headers = subprocess.check_output(["cc", "-print-file-name=include"], text=True)
         settings["BINDGEN_EXTRA_CLANG_ARGS"] = shlex.join(["-isystem", headers.strip()])
-    lines = [f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in settings.items()]
+    lines = [
+        f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in settings.items()
+    ]
     config = ROOT / ".cargo/config.toml"
     config.parent.mkdir(exist_ok=True)
     config.write_text("\n".join(["# Written by tools/toolchain.py.", "[env]", *lines, ""]))
 
 
 if __name__ == "__main__":
-    main()
+    if len(sys.argv) > 1:
+        asyncio.run(create(Path(sys.argv[1]), sys.argv[2:]))
+    else:
+        main()
     # The installer's threads can crash an interpreter that shuts down around them.
     sys.stdout.flush()
     os._exit(0)

@@ -49,6 +49,8 @@ fn launch_with(ranks: usize, options: &[&str]) -> Command {
     }
     command.envs([("OMPI_ALLOW_RUN_AS_ROOT", "1"), ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1")]);
     command.envs([("OMPI_MCA_btl", "self,sm"), ("OMPI_MCA_pml", "ob1")]);
+    // UCX is not used, and its memory hooks take 0.4 s to install in every process.
+    command.env("UCX_MEM_EVENTS", "no");
     // Tests share the cores, so a waiting rank must leave them to others.
     command.env("OMPI_MCA_mpi_yield_when_idle", "1");
     command

@@ -1,7 +1,11 @@
-//! Forward transforms of 2 to 16 cells, held in registers.
+//! Forward transforms of R = a·b cells, in two halves: b transforms of length a, then a of length b.
+//!
+//! Coprime factors need no twiddles in between, in the order of Good and Thomas. The others have
+//! those of Cooley and Tukey. All closures here must be `#[inline(always)]`.
 
 use std::f64::consts::FRAC_1_SQRT_2;
 
+use bytemuck::Zeroable;
 use seq_macro::seq;
 
 use super::cell::Cell;
@@ -10,55 +14,54 @@ use super::simd::Vector;
 /// The lengths that have a butterfly, from the longest.
 pub const RADICES: [usize; 9] = [16, 12, 10, 8, 6, 5, 4, 3, 2];
 
-pub type Registers<V> = [Cell<V>; 16];
+/// What the first half hands to the second.
+pub type Middle<V> = [Cell<V>; 16];
 
-/// Transforms the first `R` cells in place. Output k ends up at [`place`]`(R, k)`.
-#[inline(always)]
-pub fn butterfly<V: Vector, const R: usize>(x: &mut Registers<V>) {
-    let (a, b) = factors(R);
-    if b == 1 {
-        return small(x, R, 0, 1, R);
-    }
-    if R.is_power_of_two() {
-        // Cooley-Tukey.
-        seq!(j in 0..4 {
-            small(x, a, j, b, R);
-        });
-        seq!(i in 5..16 {
-            if i < R {
-                x[i] = sixteenth_turns(x[i], (i / b) * (i % b) * (16 / R));
+/// Runs `$body` for `$i` from 0 to `$count`, unrolled so that all its indices are constants.
+macro_rules! unrolled {
+    ($i:ident < $count:expr, $body:expr) => {
+        seq!(index in 0..5 {
+            let $i: usize = index;
+            if $i < $count {
+                $body;
             }
-        });
-        seq!(k in 0..4 {
-            let row: usize = k;
-            if row < a {
-                small(x, b, b * row, 1, R);
-            }
-        });
-    } else {
-        // Good-Thomas: coprime factors need no twiddles.
-        seq!(j in 0..5 {
-            let column: usize = j;
-            if column < b {
-                small(x, a, a * column, b, R);
-            }
-        });
-        seq!(k in 0..3 {
-            let row: usize = k;
-            if row < a {
-                small(x, b, b * row, a, R);
-            }
-        });
-    }
+        })
+    };
 }
 
-pub const fn place(radix: usize, k: usize) -> usize {
-    let (a, b) = factors(radix);
-    match radix {
-        8 | 16 => b * (k % a) + k / a,
-        6 | 10 | 12 => (b * (k % a) + a * (k % b)) % radix,
-        _ => k,
-    }
+#[inline(always)]
+pub fn first_half<V: Vector, const R: usize>(load: impl Fn(usize) -> Cell<V>, to: &mut Middle<V>) {
+    let ((a, b), coprime) = (factors(R), !R.is_power_of_two());
+    unrolled!(j < b, {
+        let mut x = [Cell::zeroed(); 5];
+        unrolled!(i < a, x[i] = load((b * i + if coprime { a * j } else { j }) % R));
+        small(&mut x, a);
+        unrolled!(i < a, {
+            to[b * i + j] = sixteenth_turns(x[i], if coprime { 0 } else { i * j * (16 / R) });
+        });
+    });
+}
+
+/// Writes `finish(k, Σ load(j) exp(−2πi jk/R))` to `place(k)` for each k.
+///
+/// # Safety
+/// The places must be valid.
+#[inline(always)]
+pub unsafe fn second_half<V: Vector, const R: usize>(
+    from: &Middle<V>,
+    place: impl Fn(usize) -> *mut Cell<V>,
+    finish: impl Fn(usize, Cell<V>) -> Cell<V>,
+) {
+    let ((a, b), coprime) = (factors(R), !R.is_power_of_two());
+    unrolled!(i < a, {
+        // Coprime: the k with k mod a = i and k mod b = j, given that b mod a = 1.
+        let k = |j: usize| if coprime { (b * i + (R + 1 - b) * j) % R } else { i + a * j };
+        let (mut x, mut places) = ([Cell::zeroed(); 5], [std::ptr::null_mut(); 5]);
+        // All places first: the compiler may not move a lookup ahead of a store.
+        unrolled!(j < b, (x[j], places[j]) = (from[b * i + j], place(k(j))));
+        small(&mut x, b);
+        unrolled!(j < b, unsafe { *places[j] = finish(k(j), x[j]) });
+    });
 }
 
 const fn factors(radix: usize) -> (usize, usize) {
@@ -68,7 +71,7 @@ const fn factors(radix: usize) -> (usize, usize) {
         10 => (2, 5),
         12 => (3, 4),
         16 => (4, 4),
-        _ => (radix, 1),
+        _ => (1, radix),
     }
 }
 
@@ -89,12 +92,12 @@ fn sixteenth_turns<V: Vector>(x: Cell<V>, turns: usize) -> Cell<V> {
     }
 }
 
-/// Transforms in place the 2, 3, 4 or 5 cells at (first + j·stride) mod `wrap`.
+/// Transforms in place the first `len` cells.
 #[inline(always)]
-fn small<V: Vector>(x: &mut Registers<V>, len: usize, first: usize, stride: usize, wrap: usize) {
-    let (a, b, c) = (first % wrap, (first + stride) % wrap, (first + 2 * stride) % wrap);
-    let (d, e) = ((first + 3 * stride) % wrap, (first + 4 * stride) % wrap);
+fn small<V: Vector>(x: &mut [Cell<V>; 5], len: usize) {
+    let (a, b, c, d, e) = (0, 1, 2, 3, 4);
     match len {
+        1 => {}
         2 => (x[a], x[b]) = (x[a] + x[b], x[a] - x[b]),
         3 => {
             const SIN: f64 = 0.866_025_403_784_438_6;

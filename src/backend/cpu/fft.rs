@@ -8,13 +8,12 @@
 use std::f64::consts::TAU;
 
 use anyhow::Result;
-use bytemuck::Zeroable;
-use seq_macro::seq;
 
-use super::butterfly::{RADICES, butterfly, place};
+use super::butterfly::{Middle, RADICES};
 use super::cell::{Buffer, Cell};
 use super::fftw::Fftw;
-use super::simd::{Real, Vector, prefetch};
+use super::pass;
+use super::simd::{Real, Vector};
 
 pub type Table<V> = Vec<*mut Cell<V>>;
 
@@ -49,15 +48,45 @@ impl<'a, V> Cells<'a, V> {
 /// so that memory works while the processor does.
 pub type Ahead<'a, V> = [Option<Cells<'a, V>>; 2];
 
-type Twiddle<V> = [<V as Vector>::Real; 2];
-type Kernel<V> = unsafe fn(usize, Cells<V>, Cells<V>, Option<Cells<V>>, &[Twiddle<V>]);
+/// The real lines a·b, or a² − b², whose cells are stored at [`Fft::order`].
+#[derive(Clone, Copy)]
+pub struct Product<'a, V> {
+    pub a: &'a [Cell<V>],
+    pub b: &'a [Cell<V>],
+    pub squares: bool,
+}
 
-/// With G = n/R groups, butterfly g takes cells g, g + G, … of its input to the same of its output.
+impl<V: Vector> Product<'_, V> {
+    /// (a − s·b)(s·a + b) is either, for s = 0 or 1, so one kernel serves both.
+    #[inline(always)]
+    pub fn of(a: Cell<V>, b: Cell<V>, s: V) -> Cell<V> {
+        let (left, right) = (a.minus(s, b), b.plus(s, a));
+        Cell { re: left.re * right.re, im: left.im * right.im }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Input<'a, V> {
+    Cells(Cells<'a, V>),
+    Product(Product<'a, V>),
+}
+
+/// One pass: with G = n/R groups, butterfly g takes cells g, g + G, … of `from` to the same of `to`.
+#[derive(Clone, Copy)]
+pub struct Sweep<'a, V: Vector> {
+    pub from: Input<'a, V>,
+    pub to: Cells<'a, V>,
+    pub ahead: Option<Cells<'a, V>>,
+    /// The cosine and sine for each output, in the order of the butterflies.
+    pub twiddles: &'a [[V::Real; 2]],
+    pub middles: *mut [Middle<V>; 2],
+}
+
 struct Pass<V: Vector> {
-    kernel: Kernel<V>,
+    radix: usize,
     /// Where its cells are in the scratch line.
     slots: Table<V>,
-    twiddles: Vec<Twiddle<V>>,
+    twiddles: Vec<[V::Real; 2]>,
 }
 
 /// Which code transforms the lines.
@@ -75,33 +104,39 @@ pub struct Fft<V: Vector> {
     fftw: Option<Fftw>,
     /// Where the passes work. A caller may fill it through `input` and read it through `output`.
     _scratch: Buffer<Cell<V>>,
+    middles: *mut [Middle<V>; 2],
     pub input: Table<V>,
     pub output: Table<V>,
+    /// The place of each input in the order in which the first pass reads them.
+    pub order: Vec<usize>,
 }
 
 impl<V: Vector> Fft<V> {
     pub fn new(n: usize, engine: Engine) -> Result<Self> {
         // One cell of padding in sixteen keeps a butterfly's cells in different cache sets.
-        let scratch = Buffer::zeros(n + n / 16)?;
+        let scratch =
+            Buffer::zeros(n + n / 16 + size_of::<[Middle<V>; 2]>() / size_of::<Cell<V>>())?;
         let input: Table<V> = (0..n).map(|j| scratch.at(j + j / 16)).collect();
         let radices = fewest_radices(n, 16).filter(|_| engine == Engine::Auto).unwrap_or_default();
         let (mut passes, mut slots, mut stride) = (Vec::new(), input.clone(), 1);
         // Stockham's order: after the last pass, which has no twiddles, outputs are in order.
         for &radix in radices.iter().rev() {
-            let (groups, last) = (n / radix, stride * radix == n);
-            let (mut next, mut twiddles) = (slots.clone(), Vec::with_capacity(n));
+            let (groups, mut next, mut twiddles) =
+                (n / radix, slots.clone(), Vec::with_capacity(n));
             for (g, r) in (0..groups).flat_map(|g| (0..radix).map(move |r| (g, r))) {
                 let (block, within) = (g / stride, g % stride);
                 next[within + stride * (radix * block + r)] = slots[g + groups * r];
                 let (sin, cos) = (-TAU * (block * r * stride) as f64 / n as f64).sin_cos();
                 twiddles.push([Real::of(cos), Real::of(sin)]);
             }
-            let kernel = if last { kernel::<V, false>(radix) } else { kernel::<V, true>(radix) };
-            passes.push(Pass { kernel, slots: std::mem::replace(&mut slots, next), twiddles });
+            passes.push(Pass { radix, slots: std::mem::replace(&mut slots, next), twiddles });
             stride *= radix;
         }
         let fftw = passes.is_empty().then(|| Fftw::new(n, V::LANES)).transpose()?;
-        Ok(Self { n, passes, fftw, _scratch: scratch, input, output: slots })
+        let first = passes.first().map_or(1, |pass| pass.radix);
+        let order = (0..n).map(|j| j % (n / first) * first + j / (n / first)).collect();
+        let middles = scratch.at(n + n / 16).cast();
+        Ok(Self { n, passes, fftw, _scratch: scratch, middles, input, output: slots, order })
     }
 
     /// to\[k\] = Σ from\[j\] exp(−2πi jk/n).
@@ -110,17 +145,37 @@ impl<V: Vector> Fft<V> {
     /// All cells must be valid, and no reference to them alive. A cell of the scratch line may
     /// only appear in `from` as in `self.input`, and in `to` as in `self.output`.
     pub unsafe fn run(&self, from: Cells<V>, to: Cells<V>, ahead: Ahead<V>) {
-        let tables = [from, to].into_iter().chain(ahead.into_iter().flatten());
-        tables.for_each(|cells| assert_eq!(cells.table.len(), self.n));
+        assert_eq!(from.table.len(), self.n);
+        unsafe { self.run_passes(Input::Cells(from), to, ahead) }
+    }
+
+    /// Transforms `product` into the scratch line, to be read through `output`.
+    pub fn run_product(&self, product: Product<V>, ahead: Ahead<V>) {
+        assert!(product.a.len() == self.n && product.b.len() == self.n);
+        // SAFETY: the output is our own.
+        unsafe { self.run_passes(Input::Product(product), Cells::new(&self.output, 0), ahead) }
+    }
+
+    unsafe fn run_passes(&self, from: Input<V>, to: Cells<V>, ahead: Ahead<V>) {
+        ahead
+            .into_iter()
+            .flatten()
+            .chain([to])
+            .for_each(|cells| assert_eq!(cells.table.len(), self.n));
         if let Some(fftw) = &self.fftw {
             return unsafe { fftw.run(from, to) };
         }
         for (index, pass) in self.passes.iter().enumerate() {
             let (first, last) = (index == 0, index + 1 == self.passes.len());
             let own = Cells::new(&pass.slots, 0);
-            let ahead = if first { ahead[0] } else { ahead[1].filter(|_| last) };
-            let (from, to) = (if first { from } else { own }, if last { to } else { own });
-            unsafe { (pass.kernel)(self.n, from, to, ahead, &pass.twiddles) };
+            let sweep = Sweep {
+                from: if first { from } else { Input::Cells(own) },
+                to: if last { to } else { own },
+                ahead: if first { ahead[0] } else { ahead[1].filter(|_| last) },
+                twiddles: &pass.twiddles,
+                middles: self.middles,
+            };
+            unsafe { pass::run(pass.radix, !last, &sweep) };
         }
     }
 }
@@ -134,65 +189,6 @@ fn fewest_radices(n: usize, limit: usize) -> Option<Vec<usize>> {
     usable
         .filter_map(|radix| Some([vec![radix], fewest_radices(n / radix, radix)?].concat()))
         .min_by_key(|radices| (radices.len(), radices.iter().sum::<usize>()))
-}
-
-fn kernel<V: Vector, const TWIDDLED: bool>(radix: usize) -> Kernel<V> {
-    match radix {
-        2 => pass::<V, 2, TWIDDLED>,
-        3 => pass::<V, 3, TWIDDLED>,
-        4 => pass::<V, 4, TWIDDLED>,
-        5 => pass::<V, 5, TWIDDLED>,
-        6 => pass::<V, 6, TWIDDLED>,
-        8 => pass::<V, 8, TWIDDLED>,
-        10 => pass::<V, 10, TWIDDLED>,
-        12 => pass::<V, 12, TWIDDLED>,
-        _ => pass::<V, 16, TWIDDLED>,
-    }
-}
-
-/// # Safety
-/// As for [`Fft::run`], with tables of `n` cells.
-unsafe fn pass<V: Vector, const R: usize, const TWIDDLED: bool>(
-    n: usize,
-    from: Cells<V>,
-    to: Cells<V>,
-    ahead: Option<Cells<V>>,
-    twiddles: &[Twiddle<V>],
-) {
-    V::vectorized(
-        #[inline(always)]
-        move || unsafe {
-            let groups = n / R;
-            for (g, twiddles) in twiddles.as_chunks::<R>().0.iter().enumerate() {
-                if let Some(ahead) = ahead {
-                    for j in g * R..(g + 1) * R {
-                        for line in 0..size_of::<Cell<V>>().div_ceil(64) {
-                            prefetch(ahead.at(j).cast::<u8>().wrapping_add(64 * line));
-                        }
-                    }
-                }
-                let mut x = [Cell::zeroed(); 16];
-                seq!(i in 0..16 {
-                    let r: usize = i;
-                    if r < R {
-                        x[r] = *from.at(g + groups * r);
-                    }
-                });
-                butterfly::<V, R>(&mut x);
-                seq!(i in 0..16 {
-                    // In the order in which the butterfly finishes them, to free registers early.
-                    let r: usize = if R == 16 { place(16, i) } else { i };
-                    if r < R {
-                        let mut y = x[place(R, r)];
-                        if TWIDDLED && r > 0 {
-                            y = y.turned(V::splat(twiddles[r][0]), V::splat(twiddles[r][1]));
-                        }
-                        *to.at(g + groups * r) = y;
-                    }
-                });
-            }
-        },
-    );
 }
 
 #[cfg(test)]

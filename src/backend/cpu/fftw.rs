@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use num_complex::Complex64;
 
 use super::cell::Buffer;
-use super::fft::Cells;
+use super::fft::{Cells, Input, Product};
 use super::simd::Vector;
 
 /// FFTW's planner is not thread-safe. Hold this to make or destroy a plan.
@@ -49,13 +49,18 @@ impl Fftw {
 
     /// # Safety
     /// As for [`super::fft::Fft::run`].
-    pub unsafe fn run<V: Vector>(&self, from: Cells<V>, to: Cells<V>) {
+    pub unsafe fn run<V: Vector>(&self, from: Input<V>, to: Cells<V>) {
         let lines = self.lines.span(0, self.lines.len());
         V::vectorized(
             #[inline(always)]
             || unsafe {
                 for (j, row) in (*lines).chunks_exact_mut(V::LANES).enumerate() {
-                    let cell = *from.at(j);
+                    let cell = match from {
+                        Input::Cells(cells) => *cells.at(j),
+                        Input::Product(Product { a, b, squares }) => {
+                            Product::of(a[j], b[j], V::of(squares.into()))
+                        }
+                    };
                     (0..V::LANES).for_each(|lane| row[lane] = cell.lane(lane));
                 }
                 fftw_sys::fftw_execute(self.plan);

@@ -10,6 +10,7 @@ mod columns;
 mod estimate;
 mod fft;
 pub mod fftw;
+mod pass;
 mod planes;
 mod points;
 mod simd;

@@ -13,7 +13,7 @@ use super::cell::{Buffer, Cell};
 use super::columns::{Column, Columns, MAX_FIELDS, PART, index_of, pitch};
 use super::fft::{Cells, Fft, Table};
 use super::points::{Block, Points};
-use super::simd::{Vector, prefetch};
+use super::simd::Vector;
 use crate::comm::{Channel, Comm, MpiResult, Requests};
 use crate::grid::{Layout, split};
 
@@ -44,7 +44,8 @@ pub struct Planes<V: Vector> {
     tiles: Vec<Vec<Entry>>,
     /// Zeros for pruned inputs, then waste for pruned outputs.
     spare: Buffer<Cell<V>>,
-    table: Table<V>,
+    /// The modes of the tile in work, and of the next.
+    tables: [Table<V>; 2],
     points: Points<V>,
 }
 
@@ -57,7 +58,7 @@ pub fn batch_size(layout: &Layout, real_bytes: usize) -> usize {
 }
 
 impl<V: Vector> Planes<V> {
-    pub fn new(layout: &Layout, columns: &Columns<V>) -> Result<Self> {
+    pub fn new(layout: &Layout, fft: &Fft<V>, columns: &Columns<V>) -> Result<Self> {
         let (n, (own, i2)) = (layout.n, layout.place());
         let batch = batch_size(layout, size_of::<V::Real>());
         let mut tiles: Vec<Vec<Entry>> = layout.k3s().step_by(V::LANES).map(|_| vec![]).collect();
@@ -79,8 +80,16 @@ impl<V: Vector> Planes<V> {
             peers.push(Peer { rank, x1, columns: list.len(), buffers });
         }
         let fields = columns.parts.iter().map(|part| part.fields).sum();
-        let (spare, points) = (Buffer::zeros(2 * PART)?, Points::new(layout, fields, batch)?);
-        Ok(Self { peers, own, batch, tiles, table: vec![spare.at(0); n], spare, points })
+        let (spare, points) = (Buffer::zeros(2 * PART)?, Points::new(layout, fft, fields, batch)?);
+        Ok(Self {
+            peers,
+            own,
+            batch,
+            tiles,
+            tables: [0, 1].map(|_| vec![spare.at(0); n]),
+            spare,
+            points,
+        })
     }
 
     /// Takes the first `inputs` fields of `columns` to the planes, calls `work` on every block of
@@ -103,13 +112,8 @@ impl<V: Vector> Planes<V> {
             let planes = self.planes_of(self.own, batch);
             self.transform(fft, columns, batch, inputs, false);
             self.points.exchange(comm, inputs, planes.len(), false)?;
-            let mut ahead = self.needed_soon(columns, batch);
-            let share = ahead.iter().map(Range::len).sum::<usize>()
-                / (planes.len() * self.points.blocks_per_plane()).max(1);
             for (plane, x1) in planes.clone().enumerate() {
                 for index in 0..self.points.blocks_per_plane() {
-                    let addresses = ahead.iter_mut().flatten().take(share);
-                    addresses.for_each(|line| prefetch((line * 64) as *const u8));
                     let x1 = x1 - self.peers[self.own].x1.start;
                     work(&mut self.points, Block { plane, x1, index });
                 }
@@ -127,17 +131,6 @@ impl<V: Vector> Planes<V> {
         let all = &self.peers[peer].x1;
         let edge = |batch: usize| all.end.min(all.start + batch * self.batch);
         edge(batch)..edge(batch + 1)
-    }
-
-    /// The cache lines of our own columns that this batch will write, and that the next will read.
-    fn needed_soon(&self, columns: &Columns<V>, batch: usize) -> Vec<Range<usize>> {
-        let parts = columns.parts.iter().enumerate().rev();
-        let lines = parts.map(|(index, part)| {
-            let planes = self.planes_of(self.own, batch + usize::from(index == 0));
-            let line = |x1: usize| part.cells.at(x1 * part.pitch) as usize / 64;
-            line(planes.start)..line(planes.end)
-        });
-        lines.collect()
     }
 
     /// Starts the messages that move one batch of the first `fields` fields.
@@ -194,19 +187,25 @@ impl<V: Vector> Planes<V> {
                     false => peer.buffers[index].at(row * pitch(peer.columns, part.fields)),
                 };
                 let starts: Table<V> = self.peers.iter().enumerate().map(start).collect();
-                for (tile, entries) in self.tiles.iter().enumerate() {
-                    self.table.fill(self.spare.at(direction * PART));
-                    for entry in entries {
-                        self.table[entry.index[direction]] =
+                let locate = |table: &mut Table<V>, tile: usize| {
+                    table.fill(self.spare.at(direction * PART));
+                    for entry in self.tiles.get(tile).into_iter().flatten() {
+                        table[entry.index[direction]] =
                             starts[entry.peer].wrapping_add(entry.column * part.fields);
                     }
+                };
+                let [table, next] = &mut self.tables;
+                locate(next, 0);
+                for tile in 0..self.tiles.len() {
+                    std::mem::swap(table, next);
+                    locate(next, tile + 1);
                     for within in 0..part.fields {
                         let field = index * PART + within;
-                        let modes = Cells::new(&self.table, within);
-                        let points = self.points.along_x2(field, plane, tile);
+                        let (modes, points) =
+                            (Cells::new(table, within), self.points.along_x2(field, plane, tile));
                         let (from, to) = if forward { (points, modes) } else { (modes, points) };
                         // SAFETY: the tables point into buffers of `self` and `columns`.
-                        unsafe { fft.run(from, to, [None, None]) };
+                        unsafe { fft.run(from, to, [Some(Cells::new(next, within)), None]) };
                     }
                 }
             }

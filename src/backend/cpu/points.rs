@@ -10,7 +10,7 @@ use seq_macro::seq;
 
 use super::cell::{Buffer, Cell};
 use super::columns::PART;
-use super::fft::{Cells, Fft, Table};
+use super::fft::{Cells, Fft, Product, Table};
 use super::simd::{MAX_LANES, Vector, transpose};
 use crate::comm::{Channel, Comm, MpiResult, Requests};
 use crate::grid::{Layout, split};
@@ -48,10 +48,11 @@ pub struct Points<V: Vector> {
     theirs: Buffer<Cell<V>>,
     along_x2: Table<V>,
     tiles: Vec<Tile<V>>,
-    reach: usize,
-    /// The transform's own input, with zeros for the pruned k₃. Made on first use.
+    /// The transform's own input, with zeros for the pruned k₃.
     padded: Table<V>,
-    /// The last block's fields, stored `[field][x₃]`, then a zero.
+    /// The cells of block 0, for prefetching.
+    block: Table<V>,
+    /// The last block's fields, each in the transform's `order` and followed by a zero.
     values: Buffer<Cell<V>>,
     along_x3: Table<V>,
 }
@@ -65,7 +66,7 @@ pub fn strides(layout: &Layout, lanes: usize, fields: usize, batch: usize) -> [u
 }
 
 impl<V: Vector> Points<V> {
-    pub fn new(layout: &Layout, fields: usize, batch: usize) -> Result<Self> {
+    pub fn new(layout: &Layout, fft: &Fft<V>, fields: usize, batch: usize) -> Result<Self> {
         let (n, p2, (i1, own)) = (layout.n, layout.ranks.1, layout.place());
         let reach = layout.kept.reach[2] as usize;
         let strides = strides(layout, V::LANES, fields, batch);
@@ -83,6 +84,11 @@ impl<V: Vector> Points<V> {
             }));
         }
         let values = Buffer::zeros(PART * (n + 1))?;
+        let mut padded = fft.input.clone();
+        padded[reach + 1..n - reach].fill(values.at(n));
+        let cells =
+            tiles.iter().flat_map(|tile| (0..2 * V::LANES).map(|x2| tile.start.wrapping_add(x2)));
+        let block = cells.chain(std::iter::repeat(values.at(n))).take(n).collect();
         Ok(Self {
             n,
             peers: (0..p2).map(|peer| layout.ranks.rank_at(i1, peer)).collect(),
@@ -93,9 +99,9 @@ impl<V: Vector> Points<V> {
             theirs,
             along_x2,
             tiles,
-            reach,
-            padded: Vec::new(),
-            along_x3: (0..n).map(|x3| values.at(x3)).collect(),
+            padded,
+            block,
+            along_x3: fft.order.iter().map(|&place| values.at(place)).collect(),
             values,
         })
     }
@@ -135,7 +141,7 @@ impl<V: Vector> Points<V> {
         (field * self.strides[1] + block.plane * self.strides[2] + x2, self.width - x2)
     }
 
-    /// The three fields that [`Self::inverse`] wrote, along x₃.
+    /// The three fields that [`Self::inverse`] wrote, with x₃ at the transform's `order`.
     #[inline(always)]
     pub fn values(&self) -> [&[Cell<V>]; PART] {
         let field = |field: usize| &self.values[field * (self.n + 1)..][..self.n];
@@ -145,10 +151,6 @@ impl<V: Vector> Points<V> {
     /// Takes one field of a block to physical space.
     pub fn inverse(&mut self, fft: &Fft<V>, block: Block, field: usize) {
         let n = self.n;
-        if self.padded.is_empty() {
-            self.padded.clone_from(&fft.input);
-            self.padded[self.reach + 1..n - self.reach].fill(self.values.at(n));
-        }
         let (offset, width) = self.locate(block, field);
         let (tiles, input) = (&self.tiles, &fft.input[..n]);
         // SAFETY: tiles point into our buffers, and x₂ stays within the pencil's width.
@@ -181,32 +183,12 @@ impl<V: Vector> Points<V> {
         unsafe { fft.run(Cells::new(&self.padded, 0), to, [None, None]) };
     }
 
-    /// Takes `value(x₃)`, which must be `#[inline(always)]`, to one field of a block. The modes come
-    /// out doubled, and not divided by n.
-    pub fn forward(
-        &self,
-        fft: &Fft<V>,
-        block: Block,
-        field: usize,
-        mut value: impl FnMut(usize) -> Cell<V>,
-    ) {
-        V::vectorized(
-            #[inline(always)]
-            move || {
-                for (x3, &cell) in fft.input.iter().enumerate() {
-                    // SAFETY: the scratch line is there to be filled.
-                    unsafe { *cell = value(x3) };
-                }
-            },
-        );
-        self.forward_from_scratch(fft, block, field);
-    }
-
-    fn forward_from_scratch(&self, fft: &Fft<V>, block: Block, field: usize) {
+    /// Takes `product` to one field of a block. The modes come out doubled, and not divided by n.
+    pub fn forward(&self, fft: &Fft<V>, block: Block, field: usize, product: Product<V>) {
         let (n, (offset, width)) = (self.n, self.locate(block, field));
-        // SAFETY: the transform works in place, and the rest is as in `inverse`.
-        unsafe { fft.run(Cells::new(&fft.input, 0), Cells::new(&fft.output, 0), [None, None]) };
+        fft.run_product(product, [None, Some(Cells::new(&self.block, offset + 2 * V::LANES))]);
         let (tiles, output) = (&self.tiles, &fft.output[..n]);
+        // SAFETY: as in `inverse`.
         V::vectorized(
             #[inline(always)]
             || unsafe {

@@ -33,6 +33,7 @@ pub trait Vector:
 {
     type Real: Real;
     const LANES: usize = size_of::<Self>() / size_of::<Self::Real>();
+    const REGISTERS: usize = if size_of::<Self>() == 64 { 32 } else { 16 };
 
     /// Compiles `kernel`, which must be `#[inline(always)]`, for this vector's instruction set.
     fn vectorized<R>(kernel: impl FnOnce() -> R) -> R;
@@ -42,8 +43,8 @@ pub trait Vector:
     /// b − self·a.
     fn neg_mul_add(self, a: Self, b: Self) -> Self;
     fn max(self, other: Self) -> Self;
-    /// The lanes of `self` and `other` in turn: the first half, and the second.
-    fn interleave(self, other: Self) -> (Self, Self);
+    /// Trades the odd blocks of `size` lanes of `self` for the even ones of `other`: see [`traded`].
+    fn trade(self, other: Self, size: usize) -> (Self, Self);
 
     #[inline(always)]
     fn of(value: f64) -> Self {
@@ -71,19 +72,22 @@ pub trait Vector:
     }
 }
 
-/// Transposes the square of the first `V::LANES` rows.
+/// Which lane of two vectors, laid end to end, `trade` puts in `lane` of its result 0 or 1.
+#[inline(always)]
+pub const fn traded(lanes: usize, size: usize, result: usize, lane: usize) -> usize {
+    (if lane & size == 0 { lane } else { lanes + lane - size }) + result * size
+}
+
+/// Transposes the square of the first `V::LANES` rows, by swapping ever larger blocks.
 #[inline(always)]
 pub fn transpose<V: Vector>(rows: &mut [V; MAX_LANES]) {
     seq_macro::seq!(round in 0..4 {
-        if 1 << round < V::LANES {
-            let old = *rows;
-            seq_macro::seq!(i in 0..8 {
-                let (row, half): (usize, usize) = (i, V::LANES / 2);
-                if row < half {
-                    (rows[2 * row], rows[2 * row + 1]) = old[row].interleave(old[row + half]);
-                }
-            });
-        }
+        seq_macro::seq!(i in 0..15 {
+            let (row, size): (usize, usize) = (i, 1 << round);
+            if row & size == 0 && row + size < V::LANES {
+                (rows[row], rows[row + size]) = rows[row].trade(rows[row + size], size);
+            }
+        });
     });
 }
 
@@ -141,10 +145,10 @@ impl<T: Real, const N: usize> Vector for Portable<T, N> {
         Self(std::array::from_fn(|i| if self.0[i] > other.0[i] { self.0[i] } else { other.0[i] }))
     }
     #[inline(always)]
-    fn interleave(self, other: Self) -> (Self, Self) {
-        let half =
-            |first: usize| Self(std::array::from_fn(|i| [self, other][i % 2].0[first + i / 2]));
-        (half(0), half(N / 2))
+    fn trade(self, other: Self, size: usize) -> (Self, Self) {
+        let lane = |from: usize| [self, other][from / N].0[from % N];
+        let result = |result| Self(std::array::from_fn(|i| lane(traded(N, size, result, i))));
+        (result(0), result(1))
     }
 }
 

@@ -5,11 +5,11 @@ use num_traits::{AsPrimitive, Zero};
 
 use super::cell::{Buffer, Cell};
 use super::columns::{Column, MAX_FIELDS};
-use super::fft::{Cells, Engine, Table};
+use super::fft::{Cells, Engine, Product, Table};
 use super::points::Block;
 use super::simd::{Real, Vector};
 use super::stage::{Fields, Stored, Triple, Waves};
-use super::transform::{Passes, cell_of};
+use super::transform::{Passes, read_block};
 use crate::backend::{Backend, Bins, Budget, Nudge, Observed, Step};
 use crate::comm::{Comm, MpiResult};
 use crate::grid::{Layout, Mode, Modes, Pencil, Wavevector, norm_squared};
@@ -21,7 +21,7 @@ pub struct Stepper<V: Vector> {
     ramp: Table<V>,
     speed: f64,
     references: [Option<Buffer<Triple<V>>>; 2],
-    /// 1 at observed points, stored `[x₁][block][x₃]`.
+    /// 1 at observed points, stored `[x₁][block]` and then in the transform's order of x₃.
     observed: Option<Buffer<Cell<V>>>,
 }
 
@@ -41,26 +41,10 @@ impl<V: Vector> Stepper<V> {
         planes.sweep(comm, fft, columns, (3, 5), |points, block| {
             (0..3).for_each(|field| points.inverse(fft, block, field));
             let [v1, v2, v3] = points.values();
-            for (field, a) in [(0, v1), (1, v2)] {
-                points.forward(
-                    fft,
-                    block,
-                    field,
-                    #[inline(always)]
-                    |x| Cell {
-                        re: v3[x].re.neg_mul_add(v3[x].re, a[x].re * a[x].re),
-                        im: v3[x].im.neg_mul_add(v3[x].im, a[x].im * a[x].im),
-                    },
-                );
-            }
-            for (field, a, b) in [(2, v1, v2), (3, v1, v3), (4, v2, v3)] {
-                points.forward(
-                    fft,
-                    block,
-                    field,
-                    #[inline(always)]
-                    |x| Cell { re: a[x].re * b[x].re, im: a[x].im * b[x].im },
-                );
+            for (field, (a, b)) in
+                [(v1, v3), (v2, v3), (v1, v2), (v1, v3), (v2, v3)].into_iter().enumerate()
+            {
+                points.forward(fft, block, field, Product { a, b, squares: field < 2 });
             }
             if self.speed.is_nan() {
                 fastest = largest_speed(fastest, [v1, v2, v3]);
@@ -86,14 +70,9 @@ impl<V: Vector> Stepper<V> {
             let seen = &observed[(block.x1 * points.blocks_per_plane() + block.index) * layout.n..];
             for field in 0..3 {
                 points.inverse(fft, block, field);
-                let v = points.values()[field];
-                points.forward(
-                    fft,
-                    block,
-                    field,
-                    #[inline(always)]
-                    |x| Cell { re: v[x].re * seen[x].re, im: v[x].im * seen[x].im },
-                );
+                let product =
+                    Product { a: points.values()[field], b: &seen[..layout.n], squares: false };
+                points.forward(fft, block, field, product);
             }
         })
     }
@@ -306,9 +285,9 @@ impl<V: Vector> Backend for Stepper<V> {
     fn set_observed_points(&mut self, observed: &Pencil) -> Result<()> {
         let (n, blocks) = (observed.n, observed.x2.len().div_ceil(2 * V::LANES));
         let mut cells = Buffer::zeros(observed.x1.len() * blocks * n)?;
-        for (at, cell) in cells.iter_mut().enumerate() {
-            let block = Block { plane: 0, x1: at / n / blocks, index: at / n % blocks };
-            *cell = cell_of(observed, block, at % n);
+        for (at, line) in cells.chunks_mut(n).enumerate() {
+            let block = Block { plane: 0, x1: at / blocks, index: at % blocks };
+            read_block(observed, block, &self.passes.fft.order, line);
         }
         self.observed = Some(cells);
         Ok(())

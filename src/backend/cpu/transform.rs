@@ -7,7 +7,7 @@ use bytemuck::Zeroable;
 
 use super::cell::Cell;
 use super::columns::Columns;
-use super::fft::{Engine, Fft};
+use super::fft::{Engine, Fft, Product};
 use super::planes::Planes;
 use super::points::Block;
 use super::simd::{Real, Vector, with_widest};
@@ -62,9 +62,9 @@ pub struct Passes<V: Vector> {
 
 impl<V: Vector> Passes<V> {
     pub fn new(layout: &Layout, fields: usize, engine: Engine) -> Result<Self> {
-        let columns = Columns::new(layout, fields)?;
-        let planes = Planes::new(layout, &columns)?;
-        Ok(Self { layout: layout.clone(), fft: Fft::new(layout.n, engine)?, columns, planes })
+        let (fft, columns) = (Fft::new(layout.n, engine)?, Columns::new(layout, fields)?);
+        let planes = Planes::new(layout, &fft, &columns)?;
+        Ok(Self { layout: layout.clone(), fft, columns, planes })
     }
 
     /// The factor that completes a forward transform.
@@ -80,14 +80,14 @@ fn row<V: Vector>(n: usize, width: usize, block: Block, x3: usize) -> Range<usiz
     first + x2..first + width.min(x2 + 2 * V::LANES)
 }
 
-/// A block's points at one x₃, with zeros past the pencil's edge.
-#[inline(always)]
-pub fn cell_of<V: Vector>(pencil: &Pencil, block: Block, x3: usize) -> Cell<V> {
-    let mut cell = [Cell::<V>::zeroed()];
-    let values = &pencil.values[row::<V>(pencil.n, pencil.x2.len(), block, x3)];
-    let lanes = bytemuck::cast_slice_mut::<_, V::Real>(&mut cell);
-    lanes.iter_mut().zip(values).for_each(|(lane, &value)| *lane = Real::of(value));
-    cell[0]
+/// Copies a block's points at each x₃ to `line[order[x₃]]`, with zeros past the pencil's edge.
+pub fn read_block<V: Vector>(pencil: &Pencil, block: Block, order: &[usize], line: &mut [Cell<V>]) {
+    for (x3, &place) in order.iter().enumerate() {
+        let values = &pencil.values[row::<V>(pencil.n, pencil.x2.len(), block, x3)];
+        line[place] = Cell::zeroed();
+        let lanes = bytemuck::cast_slice_mut::<_, V::Real>(&mut line[place..=place]);
+        lanes.iter_mut().zip(values).for_each(|(lane, &value)| *lane = Real::of(value));
+    }
 }
 
 impl<V: Vector<Real = f64>> Directions for Passes<V> {
@@ -109,9 +109,9 @@ impl<V: Vector<Real = f64>> Directions for Passes<V> {
         let width = pencil.x2.len();
         planes.sweep(comm, fft, columns, (1, 0), |points, block| {
             points.inverse(fft, block, 0);
-            for (x3, cell) in points.values()[0].chunks(1).enumerate() {
+            for (x3, &place) in fft.order.iter().enumerate() {
                 let to = &mut pencil.values[row::<V>(layout.n, width, block, x3)];
-                to.copy_from_slice(&bytemuck::cast_slice(cell)[..to.len()]);
+                to.copy_from_slice(&bytemuck::cast_slice(&points.values()[0][place..])[..to.len()]);
             }
         })?;
         Ok(pencil)
@@ -126,14 +126,12 @@ impl<V: Vector<Real = f64>> Directions for Passes<V> {
     ) -> MpiResult<()> {
         let scale = self.scale();
         let Self { fft, columns, planes, .. } = self;
+        let mut ones = vec![Cell::<V>::zeroed(); pencil.n];
+        let mut line = ones.clone();
+        bytemuck::cast_slice_mut(&mut ones).fill(1.0f64);
         planes.sweep(comm, fft, columns, (0, 1), |points, block| {
-            points.forward(
-                fft,
-                block,
-                0,
-                #[inline(always)]
-                |x3| cell_of(pencil, block, x3),
-            );
+            read_block(pencil, block, &fft.order, &mut line);
+            points.forward(fft, block, 0, Product { a: &line, b: &ones, squares: false });
         })?;
         for index in 0..columns.list.len() {
             let column = columns.list[index];

@@ -4,11 +4,12 @@
 //! processor has: see [`Vector`].
 
 use std::arch::x86_64::*;
+use std::mem::transmute;
 use std::ops::{Add, Div, Mul, Sub};
 
 use bytemuck::{Pod, Zeroable};
 
-use super::simd::Vector;
+use super::simd::{Vector, traded};
 
 /// The registers that hold a real type.
 pub trait Registers {
@@ -38,7 +39,7 @@ macro_rules! vector {
     ($name:ident<$real:ty>, $features:literal,
      [$add:ident, $sub:ident, $mul:ident, $div:ident, $max:ident],
      [$splat:ident, $fmadd:ident, $fnmadd:ident],
-     |$a:ident, $b:ident| $interleave:block) => {
+     |$a:ident, $b:ident, $size:ident| $trade:block) => {
         // SAFETY: a register of floats has no padding and no invalid bit pattern.
         unsafe impl Zeroable for $name<$real> {}
         unsafe impl Pod for $name<$real> {}
@@ -73,9 +74,9 @@ macro_rules! vector {
                 Self(unsafe { $max(self.0, other.0) })
             }
             #[inline(always)]
-            fn interleave(self, other: Self) -> (Self, Self) {
+            fn trade(self, other: Self, $size: usize) -> (Self, Self) {
                 let ($a, $b) = (self.0, other.0);
-                let (low, high) = unsafe { $interleave };
+                let (low, high) = unsafe { $trade };
                 (Self(low), Self(high))
             }
         }
@@ -96,9 +97,10 @@ vector!(
     "avx512f",
     [_mm512_add_pd, _mm512_sub_pd, _mm512_mul_pd, _mm512_div_pd, _mm512_max_pd],
     [_mm512_set1_pd, _mm512_fmadd_pd, _mm512_fnmadd_pd],
-    |a, b| {
-        let low = _mm512_setr_epi64(0, 8, 1, 9, 2, 10, 3, 11);
-        let high = _mm512_add_epi64(low, _mm512_set1_epi64(4));
+    |a, b, size| {
+        let [low, high] = transmute::<[[u32; 16]; 2], [__m512i; 2]>(
+            const { picks::<8>() }[size.ilog2() as usize],
+        );
         (_mm512_permutex2var_pd(a, low, b), _mm512_permutex2var_pd(a, high, b))
     }
 );
@@ -108,9 +110,10 @@ vector!(
     "avx512f",
     [_mm512_add_ps, _mm512_sub_ps, _mm512_mul_ps, _mm512_div_ps, _mm512_max_ps],
     [_mm512_set1_ps, _mm512_fmadd_ps, _mm512_fnmadd_ps],
-    |a, b| {
-        let low = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
-        let high = _mm512_add_epi32(low, _mm512_set1_epi32(8));
+    |a, b, size| {
+        let [low, high] = transmute::<[[u32; 16]; 2], [__m512i; 2]>(
+            const { picks::<16>() }[size.ilog2() as usize],
+        );
         (_mm512_permutex2var_ps(a, low, b), _mm512_permutex2var_ps(a, high, b))
     }
 );
@@ -120,9 +123,11 @@ vector!(
     "avx2,fma",
     [_mm256_add_pd, _mm256_sub_pd, _mm256_mul_pd, _mm256_div_pd, _mm256_max_pd],
     [_mm256_set1_pd, _mm256_fmadd_pd, _mm256_fnmadd_pd],
-    |a, b| {
-        let (low, high) = (_mm256_unpacklo_pd(a, b), _mm256_unpackhi_pd(a, b));
-        (_mm256_permute2f128_pd::<0x20>(low, high), _mm256_permute2f128_pd::<0x31>(low, high))
+    |a, b, size| {
+        match size {
+            1 => (_mm256_unpacklo_pd(a, b), _mm256_unpackhi_pd(a, b)),
+            _ => (_mm256_permute2f128_pd::<0x20>(a, b), _mm256_permute2f128_pd::<0x31>(a, b)),
+        }
     }
 );
 
@@ -131,8 +136,25 @@ vector!(
     "avx2,fma",
     [_mm256_add_ps, _mm256_sub_ps, _mm256_mul_ps, _mm256_div_ps, _mm256_max_ps],
     [_mm256_set1_ps, _mm256_fmadd_ps, _mm256_fnmadd_ps],
-    |a, b| {
-        let (low, high) = (_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b));
-        (_mm256_permute2f128_ps::<0x20>(low, high), _mm256_permute2f128_ps::<0x31>(low, high))
+    |a, b, size| {
+        match size {
+            1 => (
+                _mm256_blend_ps::<0xAA>(a, _mm256_moveldup_ps(b)),
+                _mm256_blend_ps::<0xAA>(_mm256_movehdup_ps(a), b),
+            ),
+            2 => (_mm256_shuffle_ps::<0x44>(a, b), _mm256_shuffle_ps::<0xEE>(a, b)),
+            _ => (_mm256_permute2f128_ps::<0x20>(a, b), _mm256_permute2f128_ps::<0x31>(a, b)),
+        }
     }
 );
+
+/// The lanes that `trade` picks for its two results, for each power of two as the size.
+const fn picks<const LANES: usize>() -> [[[u32; 16]; 2]; 4] {
+    let (mut picks, mut at) = ([[[0; 16]; 2]; 4], 0);
+    while at < 4 * 2 * LANES {
+        let (round, result, lane) = (at / (2 * LANES), at / LANES % 2, at % LANES);
+        picks[round][result][lane * 16 / LANES] = traded(LANES, 1 << round, result, lane) as u32;
+        at += 1;
+    }
+    picks
+}
