@@ -2,6 +2,7 @@
 
 mod bench;
 mod compare;
+mod dataset;
 mod filling;
 mod inpaint;
 mod parallel;
@@ -36,6 +37,8 @@ enum Command {
     Inpaint(inpaint::Arguments),
     /// Scores several ways of filling one gap
     Compare(compare::Arguments),
+    /// Cuts the snapshots of a run into a training set and a test set of planes
+    Dataset(dataset::Arguments),
 }
 
 pub fn main() -> ExitCode {
@@ -50,6 +53,7 @@ pub fn main() -> ExitCode {
         Command::Train(arguments) => parallel::once(|| train::run(&arguments)),
         Command::Inpaint(arguments) => parallel::once(|| inpaint::run(&arguments)),
         Command::Compare(arguments) => parallel::once(|| compare::run(&arguments)),
+        Command::Dataset(dataset) => parallel::once(|| dataset.execute()),
     }
 }
 

@@ -3,6 +3,7 @@
 pub mod bench;
 mod case;
 pub mod casefile;
+pub mod dataset;
 pub mod folder;
 mod job;
 mod memory;

@@ -1,4 +1,6 @@
 //! Field files: `PS3D/vx`, `PS3D/vy` and `PS3D/vz`, each `[x₃, x₂, x₁]`.
+//!
+//! Ours name those axes by the coordinates `PS3D/x3`, `PS3D/x2` and `PS3D/x1`.
 
 use std::path::{Path, PathBuf};
 
@@ -9,8 +11,8 @@ use ndarray::{Array3, ArrayView3, ArrayViewMut3, Axis as ArrayAxis, s};
 use num_traits::{AsPrimitive, Zero};
 use serde::{Deserialize, Serialize};
 
-use super::hdf;
 use super::shared::{self, SharedFile};
+use super::{axes, hdf};
 use crate::backend::{Precision, Transform};
 use crate::comm::Comm;
 use crate::grid::{Layout, MAX_N, Modes, Pencil};
@@ -42,6 +44,11 @@ impl Origin {
         hdf::stamp(file, FORMAT_VERSION)?;
         hdf::set(file, "step", self.step)?;
         hdf::set(file, "time", self.time)?;
+        self.write_history(file)
+    }
+
+    /// The case and the inexact recoveries, which a file of many moments has too.
+    pub fn write_history(&self, file: &File) -> Result<()> {
         hdf::set_text(file, "case", &self.case)?;
         hdf::set(file, "inexact", self.inexact.len() as u32)?;
         hdf::set_text(file, "inexact_recoveries", &serde_json::to_string(&self.inexact)?)
@@ -82,7 +89,12 @@ where
     let mut transform = Transform::new(comm, &modes.layout)?;
     let lay_out = |file: &File| {
         origin.write(file)?;
-        COMPONENTS.iter().try_for_each(|name| shared::allocate::<T>(file, name, &[n; 3]).map(drop))
+        for name in COMPONENTS {
+            shared::allocate::<T>(file, name, &[n; 3])?;
+        }
+        let (group, names) = (file.group("PS3D")?, ["x3", "x2", "x1"]);
+        axes::coordinates(&group, &names, n)?;
+        axes::attach(&group, &["vx", "vy", "vz"].map(|component| (component, &names[..])))
     };
     let fill = |file: &SharedFile| {
         // About 16 MB from each rank at a time.

@@ -6,6 +6,8 @@ use anyhow::{Context, Result, ensure};
 use hdf5::types::VarLenUnicode;
 use hdf5::{File, H5Type, Location};
 
+pub const PROGRAM: &str = concat!("proudman ", env!("CARGO_PKG_VERSION"));
+
 /// Opens a file to read. Our files are renamed into place whole, so no lock is needed.
 pub fn open(path: &Path) -> Result<File> {
     // The system names the cause of a failure more clearly than HDF5 does.
@@ -36,7 +38,7 @@ pub fn text(place: &Location, name: &str) -> Result<String> {
 /// Records which format a file has, and which program wrote it.
 pub fn stamp(file: &File, format_version: u32) -> Result<()> {
     set(file, "format_version", format_version)?;
-    set_text(file, "program", concat!("proudman ", env!("CARGO_PKG_VERSION")))
+    set_text(file, "program", PROGRAM)
 }
 
 /// Refuses a file of a later format than `supported`. A file that states none passes.

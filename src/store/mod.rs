@@ -2,6 +2,7 @@
 
 pub mod arrays;
 pub mod atomic;
+pub mod axes;
 pub mod checkpoint;
 pub mod events;
 pub mod field;
@@ -10,3 +11,4 @@ pub mod planes;
 pub mod redistribute;
 pub mod shared;
 pub mod tables;
+pub mod xdmf;

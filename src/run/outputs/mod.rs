@@ -12,10 +12,13 @@ pub use settings::{Database, Output};
 
 use super::Case;
 use super::simulation::Progress;
+use crate::backend::Precision;
 use crate::comm::Comm;
+use crate::grid::Modes;
 use crate::solver::{Schedule, Solver};
+use crate::store::field::{self, Origin};
 use crate::store::tables::Tables;
-use crate::store::{atomic, field};
+use crate::store::{atomic, xdmf};
 
 pub const FINAL: &str = "final.h5";
 pub const RECOVERY: &str = "recovery";
@@ -58,6 +61,7 @@ impl<'a> Outputs<'a> {
     /// Removes what was written after `progress`. Returns the tables that have lost earlier rows.
     pub fn cut_back(&self, progress: &Progress) -> Result<Vec<String>> {
         self.comm.on_root(|| {
+            atomic::remove(&xdmf::beside(&self.folder.join(FINAL)))?;
             atomic::remove(&self.folder.join(FINAL))?;
             self.series
                 .iter()
@@ -88,8 +92,20 @@ impl<'a> Outputs<'a> {
         }
         if last {
             let (path, precision) = (self.folder.join(FINAL), self.case.compute.precision);
-            field::write(self.comm, &path, &solver.state()?, precision, &progress.origin())?;
+            write_field(self.comm, &path, &solver.state()?, precision, &progress.origin())?;
         }
         Ok(())
     }
+}
+
+/// A field file, and its XDMF.
+fn write_field(
+    comm: &Comm,
+    path: &Path,
+    modes: &Modes,
+    precision: Precision,
+    origin: &Origin,
+) -> Result<()> {
+    field::write(comm, path, modes, precision, origin)?;
+    comm.on_root(|| xdmf::write(path, modes.layout.n, precision, origin.time))
 }

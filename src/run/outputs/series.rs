@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+use super::write_field;
 use crate::backend::Precision;
 use crate::grid::Truncation;
 use crate::run::Case;
 use crate::solver::{Schedule, Solver};
 use crate::store::atomic;
-use crate::store::field::{self, Origin};
+use crate::store::field::Origin;
 
 pub const SNAPSHOTS: &str = "snapshots";
 pub const DATABASE: &str = "database";
@@ -63,10 +64,10 @@ impl Series {
                 .with_context(|| format!("cannot write {}", folder.display()))
         })?;
         let modes = solver.modes(&solver.layout.reduced(self.n, self.kept))?;
-        field::write(comm, &self.path(run, index), &modes, self.precision, origin)
+        write_field(comm, &self.path(run, index), &modes, self.precision, origin)
     }
 
-    /// Removes the files of moments after `time`, and their drafts.
+    /// Removes the files of moments after `time`, with their drafts and XDMF.
     pub fn cut_back(&self, run: &Path, time: f64) -> Result<()> {
         for entry in fs::read_dir(run.join(self.name)).into_iter().flatten() {
             let path = entry?.path();
