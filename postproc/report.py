@@ -87,7 +87,7 @@ def energy(page: Page, run: Run, stats: Table) -> None:
     page.figure("energy", history.energy(run, stats), "E = ⟨|v|²⟩/2, and its columnar part.")
     caption = (
         "Left: the rates of gain and loss. Right: the change in energy, and the sum of all gains "
-        "and losses. The two coincide when the budget closes; an inexact recovery parts them."
+        "and losses. They part by the error of the time step, and at an inexact recovery."
     )
     page.figure("budget", history.budget(stats), caption)
     caption = "The smallest scales are resolved while the resolution is above about 1."
