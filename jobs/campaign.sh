@@ -36,9 +36,12 @@ choose_launch() {
         export OMPI_MCA_btl=${OMPI_MCA_btl:-^tcp}
     fi
     if [[ $launcher == srun ]]; then
-        launch=(srun --kill-on-bad-exit "${srun_options[@]}" --ntasks=$((tasks - spares)))
+        # A death must end the other ranks, which would wait for ever; but the code of a stop must not.
+        launch=(srun --kill-on-bad-exit=0 --wait=60 "${srun_options[@]}" --ntasks=$((tasks - spares)))
     elif [[ $launcher != mpirun ]]; then
         fail "launcher = $launcher must be mpirun or srun"
+    elif ! command -v "$mpirun" >/dev/null; then
+        fail "mpirun = $mpirun is missing"
     elif ((tasks > 1)) && has_ulfm; then
         # Without async_mpi_finalize, the survivors of a death can hang at the very end.
         launch=("$mpirun" --with-ft ulfm --mca async_mpi_finalize 1 "${mpirun_options[@]}" -n "$tasks")
@@ -66,20 +69,22 @@ make_products() {
 
 # campaign [SETTINGS]. The user's arguments come after them, and so win.
 campaign() {
-    local status_before step_before status code reason
+    local status_before step_before status=failed code reason log=/proc/$$/fd/2 log_size
     choose_launch
     launch+=("$case_file" --out "$out" "$@" "${others[@]}")
     status_before=$(stamp "$out/status") step_before=$(checkpointed_step)
     say "launch $((SLURM_RESTART_COUNT + 1)) of job $job: ${launch[*]@Q}"
+    log_size=$(stat --dereference --format=%s "$log")
     supervise "${launch[@]}"
     code=$?
 
     # A launcher's exit code is no guide once a rank has died, so the run's own status decides. One
-    # that this launch did not write is an earlier launch's: this one was refused, or cut off early.
-    status=$(cat "$out/status" 2>/dev/null)
-    if [[ $(stamp "$out/status") == "$status_before" ]]; then
-        status=${signalled:+stopped}
-        ((code != 128 + 9)) || status=running
+    # that this launch did not write is an earlier launch's: then either the program refused to
+    # start, and said why in the log, or it never got that far.
+    if [[ $(stamp "$out/status") != "$status_before" ]]; then
+        status=$(<"$out/status")
+    elif ! tail -c "+$((log_size + 1))" "$log" 2>/dev/null | grep -a '^error: ' >/dev/null; then
+        status=unstarted
     fi
     case $status in
         complete)
@@ -87,8 +92,14 @@ campaign() {
             [[ -n $signalled ]] || fail "the run in $out is complete, but its plane sets or report are not"
             reason="the plane sets or the report were interrupted"
             ;;
+        unstarted) reason="the ranks did not start, with code $code" ;;
         stopped) reason="the run has stopped" ;;
-        running) reason="the ranks have died, with code $code" ;;
+        running)
+            # On a full disk, a run cannot even record that it has failed.
+            (trap 'rm -f -- "$out/probe.part"' EXIT && echo >"$out/probe.part") ||
+                fail "cannot write to $out; the run is not requeued"
+            reason="the ranks have died, with code $code"
+            ;;
         *) fail "the run in $out has failed, for the reason above; it is not requeued" ;;
     esac
     requeue "$reason" "$step_before" "$(checkpointed_step)"

@@ -90,8 +90,8 @@ supervise() {
 requeue() {
     # scontrol would bring a cancelled job back to life. One that SLURM requeues needs no help.
     local state
-    state=$(job_field %T)
-    if [[ ${state:-RUNNING} != RUNNING ]] && (($(date +%s) < ${SLURM_JOB_END_TIME:-1 << 62})); then
+    state=$(job_field '%T %r')
+    if [[ -n $state && $state != RUNNING* && $state != *TimeLimit ]]; then
         say "$1; SLURM is ending this job, so it does not requeue itself"
         exit 75
     fi

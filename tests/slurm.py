@@ -36,7 +36,7 @@ SelectTypeParameters=CR_CPU
 SchedulerParameters=sched_interval=1,batch_sched_delay=0
 SlurmdParameters=config_overrides
 ReturnToService=2
-NodeName={host} NodeAddr=127.0.0.1 CPUs=8
+NodeName={host} NodeAddr=127.0.0.1 CPUs=8 RealMemory=65536
 PartitionName=all Nodes={host} Default=YES State=UP
 """
 
@@ -102,7 +102,13 @@ class Job:
         return re.search(rf"\b{name}=(\S*)", shown)[1]
 
     def wait_for(self, condition):
-        return wait_for(condition, self.log)
+        def unless_failed():
+            failed = self.field("JobState") == "FAILED"
+            result = condition()
+            assert result or not failed, self.log()
+            return result
+
+        return wait_for(unless_failed, self.log)
 
     def warn(self):
         """The signal that SLURM sends ahead of the time limit."""

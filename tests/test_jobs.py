@@ -6,14 +6,16 @@ test brings the end near while the job waits in the queue, and no race with the 
 
 import math
 import os
+import re
 import signal
 import tempfile
+from datetime import datetime
 from pathlib import Path
 
 import h5py
 import pytest
 import slurm
-from support import CASE, ROOT, run_case
+from support import BINARY, CASE, ROOT, call, proudman, run_case
 
 from postproc.folder import read_events, read_table
 
@@ -23,7 +25,6 @@ pytestmark = pytest.mark.skipif(
 
 CPU, GPU, ARRAY, TRAIN = (f"jobs/{kind}.sbatch" for kind in ("cpu", "gpu", "array", "train"))
 ENDLESS = CASE.replace("end = 0.6", "end = 1e5, dt = 0.002")
-NO_GPU = ["--gres=none", "--mem=0"]
 
 
 @pytest.fixture(scope="module")
@@ -94,10 +95,14 @@ def assert_as_if_unbroken(out, case, *settings):
     assert [name for name in ours | theirs if ours.get(name) != theirs.get(name)] == []
 
 
+def variables_of(pid):
+    return Path(f"/proc/{pid}/environ").read_text(errors="replace").split("\0")
+
+
 def process_of_rank(job, rank):
     listed = job.cluster.ask("scontrol", "listpids", job.number).splitlines()[1:]
     for pid in (int(line.split()[0]) for line in listed):
-        if f"PMIX_RANK={rank}".encode() in Path(f"/proc/{pid}/environ").read_bytes().split(b"\0"):
+        if f"PMIX_RANK={rank}" in variables_of(pid):
             return pid
     raise AssertionError(listed)
 
@@ -135,8 +140,10 @@ def test_under_ulfm_a_spare_replaces_a_killed_rank_within_the_job(cluster, folde
 def test_without_ulfm_a_killed_rank_requeues_the_job(cluster, folder):
     out = folder / "runs/my case"
     settings = {"command": "sbatch", "ulfm": "no", "products": "none"}
-    job = cluster.submit(folder, "--ntasks=2", CPU, "my case.toml", **settings)
+    job = cluster.submit(folder, "--ntasks=2", "--time=60", CPU, "my case.toml", **settings)
     let_it_advance(job, out)
+    end = datetime.fromisoformat(job.field("EndTime")).timestamp()
+    assert f"SLURM_JOB_END_TIME={end:.0f}" in variables_of(process_of_rank(job, 1))
     os.kill(process_of_rank(job, 1), signal.SIGKILL)
     assert job.wait(0) == "PENDING" and "the ranks have died" in job.log()
     assert_as_if_unbroken(out, finish(job, out, 1))
@@ -154,11 +161,23 @@ def test_deaths_that_leave_no_progress_end_the_job(cluster, folder):
     assert list(folder.glob(".proudman*")) == []
 
 
-@pytest.mark.parametrize("launcher", ["mpirun", "srun"])
-def test_a_run_that_blows_up_is_not_requeued(cluster, folder, launcher):
-    arguments = ["--ntasks=2", CPU, "my case.toml", "--set", "physics.omega=2000"]
+def test_a_launcher_that_fails_is_tried_again(cluster, folder):
+    job = cluster.submit(folder, "--ntasks=1", CPU, "my case.toml", mpirun="false")
+    assert job.wait(0) == "PENDING" and "the ranks did not start" in job.log()
+
+
+@pytest.mark.parametrize(
+    ("launcher", "setting", "cause"),
+    [
+        ("mpirun", "physics.omega=2000", "blew up"),
+        ("srun", "physics.omega=2000", "blew up"),
+        ("srun", "physics.omga=1", "omga"),
+    ],
+)
+def test_a_failed_run_is_not_requeued(cluster, folder, launcher, setting, cause):
+    arguments = ["--ntasks=2", CPU, "my case.toml", "--set", setting]
     job = cluster.submit(folder, *arguments, launcher=launcher)
-    assert job.wait(0) == "FAILED" and "blew up" in job.log()
+    assert job.wait(0) == "FAILED" and re.search(f"^error: .*{cause}", job.log(), re.MULTILINE)
 
 
 def test_a_cancelled_job_stays_cancelled_and_a_refused_one_fails(cluster, folder):
@@ -188,6 +207,32 @@ def test_the_tasks_of_an_array_run_and_requeue_apart(cluster, folder):
 
 def test_the_gpu_job_asks_for_cuda_unless_told_otherwise(cluster, folder):
     arguments = [GPU, "my case.toml", "--set", "compute.device=cpu", "--set", "time.end=0.1"]
-    job = cluster.submit(folder, *NO_GPU, *arguments, products="none")
+    job = cluster.submit(folder, "--gres=none", *arguments, products="none")
     assert job.wait(0) == "COMPLETED" and "compute.device=cuda" in job.log()
     assert reached(folder / "runs/my case") == 0.1
+
+
+@pytest.fixture
+def training(folder):
+    """The arguments of a training job on the plane sets of a small run."""
+    run = run_case(folder / "run", "grid.n=32", "database.n=32")
+    proudman("dataset", run, "--out", folder / "my planes")
+    recipe = ["--method", "ce1", "--mask", "squares:16", "--width", "4", "--batch", "4"]
+    recipe += ["--data", "my planes/train.h5", "--out", "my model"]
+    if "libtorch" in call(BINARY, "train", *recipe, "--steps=1", check=False, cwd=folder).stderr:
+        pytest.skip("needs a build with libtorch")
+    (folder / "my model").unlink()
+    return ["--gres=none", "--cpus-per-task=1", TRAIN, *recipe]
+
+
+def test_a_training_is_requeued_until_done_but_not_after_an_error(cluster, folder, training):
+    job = cluster.submit(folder, *training, "--time", "5s")
+    job.wait_for((folder / "my model.resume").exists)
+    job.warn()
+    assert job.wait(0) == "PENDING", job.log()
+    job.release()
+    assert job.wait(1) == "COMPLETED" and "resuming at step" in job.log()
+    assert (folder / "my model").exists() and not (folder / "my model.resume").exists()
+
+    job = cluster.submit(folder, *training)
+    assert job.wait(0) == "FAILED" and "--overwrite" in job.log()
