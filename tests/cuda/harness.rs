@@ -72,13 +72,14 @@ pub fn using(libraries: Libraries, mut command: Command) -> Command {
     command
 }
 
-/// Starts the test at `path` again on so many ranks, where this calls `body`.
-pub fn relaunch(path: &str, libraries: Libraries, ranks: usize, body: impl FnOnce(&Comm)) {
+/// Starts the calling test again on so many ranks, where this calls `body`.
+pub fn relaunch(libraries: Libraries, ranks: usize, body: impl FnOnce(&Comm)) {
     if env::var_os("PROUDMAN_TEST_CHILD").is_some() {
         let mpi = (ranks > 1).then(|| Mpi::start().unwrap());
         return body(mpi.as_ref().map_or(&Comm::solo(), |(_, comm)| comm));
     }
-    let (_, name) = path.split_once("::").expect("the path starts with the crate");
+    let thread = std::thread::current();
+    let name = thread.name().expect("a test's thread has its name");
     // The launcher of the other tests, with this program in the place of theirs.
     let (theirs, this) = (launch(ranks), env::current_exe().unwrap());
     let ours = |word| if word == BINARY { this.as_os_str() } else { word };
@@ -96,19 +97,6 @@ pub fn relaunch(path: &str, libraries: Libraries, ranks: usize, body: impl FnOnc
     print!("{output}");
     assert_eq!(output.matches("1 passed").count(), ranks, "{output}");
 }
-
-/// Declares a test whose body runs on so many ranks, with these [`Libraries`].
-macro_rules! test_with {
-    ($(#[$meta:meta])* $libraries:ident, $ranks:literal, fn $name:ident($comm:pat) $body:block) => {
-        #[test]
-        $(#[$meta])*
-        fn $name() {
-            let path = concat!(module_path!(), "::", stringify!($name));
-            $crate::harness::relaunch(path, $crate::harness::Libraries::$libraries, $ranks, |$comm| $body);
-        }
-    };
-}
-pub(crate) use test_with;
 
 /// Gives one of the shim's variables to `change`, and returns its new value.
 pub fn shim_variable(name: &str, change: impl FnOnce(i64) -> i64) -> i64 {

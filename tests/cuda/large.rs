@@ -19,7 +19,8 @@ use proudman::grid::{Dealias, Grid, Layout, Ranks};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use crate::harness::test_with;
+use crate::harness::Libraries::{Installed, Shim};
+use crate::harness::relaunch;
 
 struct Bench {
     gpu: Rc<Gpu>,
@@ -169,10 +170,13 @@ fn check_all_sizes() {
     }
 }
 
-test_with!(Shim, 1, fn a_column_and_a_plane_of_each_size_are_right(_) {
-    check_all_sizes();
-});
+#[test]
+fn a_column_and_a_plane_of_each_size_are_right() {
+    relaunch(Shim, 1, |_| check_all_sizes());
+}
 
-test_with!(#[ignore = "needs a GPU"] Installed, 1, fn a_column_and_a_plane_are_right_on_a_real_gpu(_) {
-    check_all_sizes();
-});
+#[test]
+#[ignore = "needs a GPU"]
+fn a_column_and_a_plane_are_right_on_a_real_gpu() {
+    relaunch(Installed, 1, |_| check_all_sizes());
+}

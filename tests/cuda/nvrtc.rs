@@ -5,7 +5,8 @@ use proudman::backend::cuda::compile::compile;
 use proudman::backend::cuda::shape::{HOPPER_SHARED, Shape};
 use proudman::grid::{Dealias, Grid, Ranks};
 
-use crate::harness::test_with;
+use crate::harness::Libraries::Nvrtc;
+use crate::harness::relaunch;
 
 /// Those that every stage runs.
 const HOT: [&str; 4] = ["advance", "to_band", "multiply_pairs", "from_band"];
@@ -35,19 +36,29 @@ fn check(n: usize, precision: Precision, ranks: Ranks) {
     }
 }
 
-test_with!(Nvrtc, 1, fn single_precision_compiles_into_registers(_) {
-    check(256, F32, Ranks(1, 1));
-    check(90, F32, Ranks(2, 2));
-});
+#[test]
+fn single_precision_compiles_into_registers() {
+    relaunch(Nvrtc, 1, |_| {
+        check(256, F32, Ranks(1, 1));
+        check(90, F32, Ranks(2, 2));
+    });
+}
 
-test_with!(Nvrtc, 1, fn double_precision_compiles_into_registers(_) {
-    check(512, F64, Ranks(2, 2));
-    check(90, F64, Ranks(1, 1));
-});
+#[test]
+fn double_precision_compiles_into_registers() {
+    relaunch(Nvrtc, 1, |_| {
+        check(512, F64, Ranks(2, 2));
+        check(90, F64, Ranks(1, 1));
+    });
+}
 
-test_with!(#[ignore = "takes two minutes"] Nvrtc, 1, fn every_fused_size_compiles_into_registers(_) {
-    for n in [16, 32, 64, 128, 256, 512, 1024] {
-        check(n, F32, Ranks(1, 1));
-        check(n, F64, Ranks(1, 1));
-    }
-});
+#[test]
+#[ignore = "takes two minutes"]
+fn every_fused_size_compiles_into_registers() {
+    relaunch(Nvrtc, 1, |_| {
+        for n in [16, 32, 64, 128, 256, 512, 1024] {
+            check(n, F32, Ranks(1, 1));
+            check(n, F64, Ranks(1, 1));
+        }
+    });
+}

@@ -14,7 +14,9 @@ use crate::backend::Precision;
 macro_rules! call {
     ($function:ident($($argument:expr),*)) => {
         // SAFETY: the plan is live, and callers pass arrays of the size that they planned for.
-        unsafe { sys::$function($($argument),*) }.result().context(concat!(stringify!($function), " failed"))
+        unsafe { sys::$function($($argument),*) }
+            .result()
+            .context(concat!(stringify!($function), " failed"))
     };
 }
 
@@ -51,7 +53,8 @@ impl Plan {
         // SAFETY: it only tries to load the library.
         ensure!(
             unsafe { sys::is_culib_present() },
-            "grid.n = {} needs cuFFT, and libcufft.so was not found. Add its folder to LD_LIBRARY_PATH",
+            "grid.n = {} needs cuFFT, and libcufft.so was not found; add its folder to \
+             LD_LIBRARY_PATH",
             shape.n
         );
         if count == 0 {
@@ -65,7 +68,7 @@ impl Plan {
             Precision::F32 => cufftType::CUFFT_C2C,
             Precision::F64 => cufftType::CUFFT_Z2Z,
         };
-        // Strides count only if the two embeddings are given, though one dimension has no use for them.
+        // Strides count only if both embeddings are given, though one dimension needs none.
         let mut length = shape.n as i64;
         let (n, stride, distance) = (&raw mut length, steps.0 as i64, steps.1 as i64);
         call!(cufftMakePlanMany64(

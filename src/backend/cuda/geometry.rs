@@ -181,9 +181,10 @@ mod tests {
         ) {
             let grid = Grid { n, dealias: if cubic { Dealias::Cubic } else { Dealias::Spherical } };
             let precision = if single { Precision::F32 } else { Precision::F64 };
+            let shape = |layout: &Layout| Shape::new(layout, precision, HOPPER_SHARED);
             let layouts = (0..p1 * p2).map(|rank| grid.layout(Ranks(p1, p2), rank));
             let all: Vec<_> =
-                layouts.map(|l| Geometry::new(&l, Shape::new(&l, precision, HOPPER_SHARED))).collect();
+                layouts.map(|layout| Geometry::new(&layout, shape(&layout))).collect();
             for (rank, ours) in all.iter().enumerate() {
                 let mut used = vec![false; ours.state_cells];
                 for k in ours.layout.wavevectors() {

@@ -151,7 +151,10 @@ impl Shape {
             }));
         macro_rules! append {
             ($($file:literal),*) => {{
-                $(source += concat!("#line 1 \"", $file, "\"\n", include_str!(concat!("kernels/", $file)));)*
+                $(
+                    source += concat!("#line 1 \"", $file, "\"\n");
+                    source += include_str!(concat!("kernels/", $file));
+                )*
             }};
         }
         append!("cell.cu");

@@ -4,11 +4,11 @@
 #define __device__
 #define __forceinline__ inline
 
-#define KERNEL(name, Arguments, threads, blocks)                                             \
-    static void name##_body(const Arguments a);                                              \
-    extern "C" const shim::Kernel kernel_##name = {                                          \
-        [](const void *a) { name##_body(*static_cast<const Arguments *>(a)); },              \
-        sizeof(Arguments), threads};                                                         \
+#define KERNEL(name, Arguments, threads, blocks)                                                   \
+    static void name##_body(const Arguments a);                                                    \
+    extern "C" const shim::Kernel kernel_##name = {                                                \
+        [](const void *a) { name##_body(*static_cast<const Arguments *>(a)); }, sizeof(Arguments), \
+        threads};                                                                                  \
     static void name##_body(const Arguments a)
 
 struct alignas(8) float2 {

@@ -19,7 +19,13 @@
 
 namespace {
 
-enum Result { SUCCESS = 0, INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NOT_FOUND = 500, LAUNCH_FAILED = 719 };
+enum Result {
+    SUCCESS = 0,
+    INVALID_VALUE = 1,
+    OUT_OF_MEMORY = 2,
+    NOT_FOUND = 500,
+    LAUNCH_FAILED = 719
+};
 
 struct Function {
     const shim::Kernel *kernel;
@@ -74,7 +80,9 @@ Work prepare(const Launch &launch) {
     if (block.x > kernel.max_threads || block.y * block.z != 1) return nullptr;
     if (shared > function->shared_limit) return nullptr;
     std::vector<char> argument((char *)*arguments, (char *)*arguments + kernel.argument_bytes);
-    return [=, &kernel] { shim::run_grid(kernel, argument.data(), launch.grid, launch.block.x, launch.shared); };
+    return [=, &kernel] {
+        shim::run_grid(kernel, argument.data(), launch.grid, launch.block.x, launch.shared);
+    };
 }
 
 template <class Real>
@@ -120,7 +128,9 @@ int cuMemGetInfo_v2(size_t *free, size_t *) { GIVE(free, shim_free_bytes); }
 
 // L2 bytes, the two parts of the compute capability, and shared bytes in a block.
 int cuDeviceGetAttribute(int *value, int which, int) {
-    GIVE(value, (std::map<int, int>{{38, 50 << 20}, {75, 9}, {76, 0}, {97, shim::SHARED_LIMIT}}.at(which)));
+    GIVE(
+        value,
+        (std::map<int, int>{{38, 50 << 20}, {75, 9}, {76, 0}, {97, shim::SHARED_LIMIT}}.at(which)));
 }
 
 int cuStreamSynchronize(void *) {
@@ -133,7 +143,8 @@ int cuMemAlloc_v2(char **start, size_t bytes) {
     if (bytes == 0 || !current_context) return INVALID_VALUE;
     if (long(bytes) > shim_free_bytes) return OUT_OF_MEMORY;
     const size_t mapped = round_up(bytes, PAGE);
-    char *pages = (char *)mmap(nullptr, mapped + 2 * PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *pages =
+        (char *)mmap(nullptr, mapped + 2 * PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     mprotect(pages + PAGE, mapped, PROT_READ | PROT_WRITE);
     memset(pages + PAGE, 0xff, mapped);
     *start = pages + PAGE + mapped - round_up(bytes, 16);
@@ -156,12 +167,14 @@ int cuMemsetD8Async(void *to, unsigned char value, size_t bytes, void *stream) {
 }
 
 int cuMemcpyHtoDAsync_v2(void *to, const void *from, size_t bytes, void *stream) {
-    return queue(stream, on_device(to, bytes) && !on_device(from, 1), [=] { memcpy(to, from, bytes); });
+    return queue(stream, on_device(to, bytes) && !on_device(from, 1),
+                 [=] { memcpy(to, from, bytes); });
 }
 
 int cuMemcpyDtoHAsync_v2(void *to, const void *from, size_t bytes, void *stream) {
     shim_bytes_to_host += bytes;
-    return queue(stream, on_device(from, bytes) && !on_device(to, 1), [=] { memcpy(to, from, bytes); });
+    return queue(stream, on_device(from, bytes) && !on_device(to, 1),
+                 [=] { memcpy(to, from, bytes); });
 }
 
 // A "cubin" is the path of a shared library.
@@ -172,7 +185,8 @@ int cuModuleLoadData(void **module, const char *path) {
 int cuModuleUnload(void *module) { return dlclose(module); }
 
 int cuModuleGetFunction(Function **function, void *module, const char *name) {
-    *function = new Function{(shim::Kernel *)dlsym(module, (std::string("kernel_") + name).c_str())};
+    *function =
+        new Function{(shim::Kernel *)dlsym(module, (std::string("kernel_") + name).c_str())};
     return (*function)->kernel ? SUCCESS : NOT_FOUND;
 }
 
@@ -182,19 +196,23 @@ int cuFuncSetAttribute(Function *function, int which, unsigned value) {
     return which == 9 && value <= 100 ? SUCCESS : INVALID_VALUE;
 }
 
-int cuLaunchKernel(Function *function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by,
-                   unsigned bz, unsigned shared, void *stream, void **arguments, void **extra) {
+int cuLaunchKernel(Function *function, unsigned gx, unsigned gy, unsigned gz, unsigned bx,
+                   unsigned by, unsigned bz, unsigned shared, void *stream, void **arguments,
+                   void **extra) {
     shim_launches_left -= shim_launches_left > 0;
-    return queue(stream, !extra, prepare({function, {gx, gy, gz}, {bx, by, bz}, shared, arguments}));
+    return queue(stream, !extra,
+                 prepare({function, {gx, gy, gz}, {bx, by, bz}, shared, arguments}));
 }
 
 using Graph = std::vector<Node *>;
 
 int cuGraphCreate(Graph **graph, unsigned) { GIVE(graph, new Graph); }
 
-int cuGraphAddKernelNode_v2(Node **node, Graph *graph, Node **after, size_t count, const Launch *launch) {
+int cuGraphAddKernelNode_v2(Node **node, Graph *graph, Node **after, size_t count,
+                            const Launch *launch) {
     graph->push_back(*node = new Node{prepare(*launch), 0});
-    for (size_t i = 0; i < count; i++) (*node)->depth = std::max((*node)->depth, after[i]->depth + 1);
+    for (size_t i = 0; i < count; i++)
+        (*node)->depth = std::max((*node)->depth, after[i]->depth + 1);
     return (*node)->work ? SUCCESS : INVALID_VALUE;
 }
 
@@ -202,12 +220,15 @@ int cuGraphAddKernelNode_v2(Node **node, Graph *graph, Node **after, size_t coun
 int cuGraphInstantiateWithFlags(std::vector<Node> **ready, Graph *graph, unsigned long long) {
     *ready = new std::vector<Node>;
     for (Node *node : *graph) (*ready)->push_back(*node);
-    std::sort((*ready)->begin(), (*ready)->end(), [](auto &a, auto &b) { return a.depth < b.depth; });
+    std::sort((*ready)->begin(), (*ready)->end(),
+              [](auto &a, auto &b) { return a.depth < b.depth; });
     return SUCCESS;
 }
 
 int cuGraphLaunch(std::vector<Node> *ready, void *stream) {
-    return queue(stream, true, [=] { for (Node &node : *ready) node.work(); });
+    return queue(stream, true, [=] {
+        for (Node &node : *ready) node.work();
+    });
 }
 
 int cuGraphExecDestroy(std::vector<Node> *ready) { return delete ready, SUCCESS; }
@@ -220,8 +241,10 @@ int cuGraphDestroy(Graph *graph) {
 // A program is the path of its source, and then that of its library. FOLDER holds this shim.
 int nvrtcVersion(int *major, int *minor) { GIVE(major, *minor = 0); }
 
-int nvrtcCreateProgram(std::string **program, const char *source, const char *, int, void *, void *) {
-    *program = new std::string(FOLDER "/" + std::to_string(getpid()) + "-" + std::to_string(std::hash<std::string>()(source)));
+int nvrtcCreateProgram(std::string **program, const char *source, const char *, int, void *,
+                       void *) {
+    *program = new std::string(FOLDER "/" + std::to_string(getpid()) + "-" +
+                               std::to_string(std::hash<std::string>()(source)));
     return std::ofstream(**program + ".cpp") << source ? SUCCESS : INVALID_VALUE;
 }
 
@@ -229,13 +252,17 @@ int nvrtcCompileProgram(std::string *program, int, const char **) {
     setenv("SHIM_FOLDER", FOLDER, 1), setenv("SHIM_PROGRAM", program->c_str(), 1);
     *program += ".so";
     return system(R"(cd "$SHIM_FOLDER" && c++ -std=c++17 -O1 -w -fno-strict-aliasing -fPIC -shared \
-        -march=native -ffp-contract=off -include device.h "$SHIM_PROGRAM.cpp" "$SHIM_FOLDER/libcuda.so" -o "$SHIM_PROGRAM.so")") ? 6 : SUCCESS;
+        -march=native -ffp-contract=off -include device.h "$SHIM_PROGRAM.cpp" "$SHIM_FOLDER/libcuda.so" -o "$SHIM_PROGRAM.so")")
+               ? 6
+               : SUCCESS;
 }
 
 int nvrtcGetProgramLogSize(void *, size_t *size) { GIVE(size, 1); }
 int nvrtcGetProgramLog(void *, char *log) { GIVE(log, 0); }
 int nvrtcGetCUBINSize(std::string *program, size_t *size) { GIVE(size, program->size() + 1); }
-int nvrtcGetCUBIN(std::string *program, char *cubin) { return strcpy(cubin, program->c_str()), SUCCESS; }
+int nvrtcGetCUBIN(std::string *program, char *cubin) {
+    return strcpy(cubin, program->c_str()), SUCCESS;
+}
 int nvrtcDestroyProgram(std::string **program) { return delete *program, SUCCESS; }
 
 int cufftCreate(int *handle) { GIVE(handle, (plans.emplace_back(), plans.size() - 1)); }

@@ -67,7 +67,8 @@ void run_thread(unsigned thread) {
 
 Waiting all_alike(unsigned first, unsigned count) {
     for (unsigned thread = first; thread < first + count; thread++) {
-        if (fibers[thread].waiting != fibers[first].waiting) shim::fail("a thread missed a barrier");
+        if (fibers[thread].waiting != fibers[first].waiting)
+            shim::fail("a thread missed a barrier");
     }
     return fibers[first].waiting;
 }
@@ -77,7 +78,8 @@ void run_block(unsigned threads, bool backward) {
         for (unsigned index = 0; index < threads; index += 32) {
             const unsigned first = backward ? threads - 32 - index : index;
             do {
-                for (unsigned lane = 0; lane < 32; lane++) run_thread(first + (backward ? 31 - lane : lane));
+                for (unsigned lane = 0; lane < 32; lane++)
+                    run_thread(first + (backward ? 31 - lane : lane));
             } while (all_alike(first, 32) == Waiting::ForWarp);
         }
     } while (all_alike(0, threads) == Waiting::ForBlock);
@@ -96,15 +98,18 @@ double __shfl_xor_sync(unsigned mask, double value, int lanes) {
     return fibers[threadIdx.x ^ lanes].offered[turn];
 }
 
-void shim::run_grid(const Kernel &what, const void *with, Sides grid, unsigned threads, unsigned shared) {
+void shim::run_grid(const Kernel &what, const void *with, Sides grid, unsigned threads,
+                    unsigned shared) {
     if (threads % 32 != 0 || threads > MAX_THREADS) fail("a block must be of 1 to 32 whole warps");
     kernel = &what, argument = with, gridDim = grid, blockDim = {threads, 1, 1};
     static bool backward;
     for (unsigned long block = 0; block < 1ul * grid.x * grid.y * grid.z; block++) {
-        blockIdx = {unsigned(block % grid.x), unsigned(block / grid.x % grid.y), unsigned(block / grid.x / grid.y)};
+        blockIdx = {unsigned(block % grid.x), unsigned(block / grid.x % grid.y),
+                    unsigned(block / grid.x / grid.y)};
         memset(shared_bytes, 0xff, shared + MARGIN);
         run_block(threads, backward = !backward);
         const unsigned char *past = shared_bytes + shared;
-        if (past[0] != 0xff || memcmp(past, past + 1, MARGIN - 1)) fail("a write past shared memory");
+        if (past[0] != 0xff || memcmp(past, past + 1, MARGIN - 1))
+            fail("a write past shared memory");
     }
 }

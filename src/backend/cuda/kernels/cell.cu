@@ -1,7 +1,7 @@
 // Complex numbers, and sums whose order is fixed.
 //
-// shape.rs puts `Real` and the constants in capitals before this file, and the records of
-// records.rs after it.
+// shape.rs joins the files into one source. It puts `Real` and the constants in capitals before
+// this file, and the records of records.rs after it.
 
 // The tests' host compiler brings its own version of these two.
 #ifndef KERNEL
@@ -57,8 +57,10 @@ constexpr unsigned WHOLE_WARP = 0xffffffff;
 template <int COUNT> INLINE void sum_over_block(Array<double, COUNT> values, double *sums) {
     double *of_warps = reinterpret_cast<double *>(shared_bytes);
     __syncthreads();
-    UNROLLED for (int i = 0; i < COUNT; i++) {
-        UNROLLED for (int span = 16; span > 0; span /= 2) {
+    UNROLLED
+    for (int i = 0; i < COUNT; i++) {
+        UNROLLED
+        for (int span = 16; span > 0; span /= 2) {
             values[i] += __shfl_xor_sync(WHOLE_WARP, values[i], span);
         }
         if (threadIdx.x % 32 == 0) of_warps[threadIdx.x / 32 * COUNT + i] = values[i];

@@ -34,11 +34,13 @@ template <int SIGN, int RADIX> INLINE Array<Cell, RADIX> butterfly(const Array<C
         return x;
     } else {
         Array<Cell, RADIX / 2> even, odd;
-        UNROLLED for (int q = 0; q < RADIX / 2; q++) even[q] = x[2 * q], odd[q] = x[2 * q + 1];
+        UNROLLED
+        for (int q = 0; q < RADIX / 2; q++) even[q] = x[2 * q], odd[q] = x[2 * q + 1];
         even = butterfly<SIGN>(even);
         odd = butterfly<SIGN>(odd);
         Array<Cell, RADIX> sums;
-        UNROLLED for (int m = 0; m < RADIX / 2; m++) {
+        UNROLLED
+        for (int m = 0; m < RADIX / 2; m++) {
             const int angle = m * 16 / RADIX;
             if (angle % 4 == 0) {
                 const Cell b = odd[m];
@@ -73,10 +75,12 @@ template <int WIDTH> struct Team {
         constexpr int RADIX = N / DONE < HELD ? N / DONE : HELD, COUNT = HELD / RADIX;
         // The layout of `Shape::twiddles`.
         constexpr int TABLE = 2 * N * ((RADIX > 2) + (RADIX > 4) + (RADIX > 8)) + DONE * RADIX;
-        UNROLLED for (int i = 0; i < COUNT; i++) {
+        UNROLLED
+        for (int i = 0; i < COUNT; i++) {
             const Cell *turns = twiddles + TABLE + (t + TEAM * i) % DONE;
             Array<Cell, RADIX> x;
-            UNROLLED for (int q = 0; q < RADIX; q++) {
+            UNROLLED
+            for (int q = 0; q < RADIX; q++) {
                 x[q] = held[i + COUNT * q];
                 if (DONE > 1 && q > 0) {
                     const Cell turn = turns[q * DONE];
@@ -84,15 +88,18 @@ template <int WIDTH> struct Team {
                 }
             }
             x = butterfly<SIGN>(x);
-            UNROLLED for (int q = 0; q < RADIX; q++) held[i + COUNT * q] = x[q];
+            UNROLLED
+            for (int q = 0; q < RADIX; q++) held[i + COUNT * q] = x[q];
         }
         if constexpr (DONE * RADIX < N) {
             Cell *to = cells + padded(t / DONE * DONE * HELD + t % DONE) * WIDTH;
             const Cell *from = cells + padded(t) * WIDTH;
             meet();
-            UNROLLED for (int q = 0; q < HELD; q++) to[padded(q * DONE) * WIDTH] = held[q];
+            UNROLLED
+            for (int q = 0; q < HELD; q++) to[padded(q * DONE) * WIDTH] = held[q];
             meet();
-            UNROLLED for (int j = 0; j < HELD; j++) held[j] = from[padded(TEAM * j) * WIDTH];
+            UNROLLED
+            for (int j = 0; j < HELD; j++) held[j] = from[padded(TEAM * j) * WIDTH];
             transform<SIGN, DONE * RADIX>(held);
         }
     }

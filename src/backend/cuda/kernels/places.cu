@@ -130,9 +130,9 @@ struct Pair {
 };
 
 INLINE Cell stress(int field, Cell v1, Cell v2, Cell v3) {
-    if (field == 0) return pointwise(v1, v1) - pointwise(v3, v3);
-    if (field == 1) return pointwise(v2, v2) - pointwise(v3, v3);
-    return pointwise(field == 4 ? v2 : v1, field == 2 ? v2 : v3);
+    if (field >= 2) return pointwise(field == 4 ? v2 : v1, field == 2 ? v2 : v3);
+    const Cell square = field == 0 ? pointwise(v1, v1) : pointwise(v2, v2);
+    return {fma(-v3.re, v3.re, square.re), fma(-v3.im, v3.im, square.im)};
 }
 
 INLINE Real speed_of(Cell v1, Cell v2, Cell v3) {
@@ -143,7 +143,8 @@ INLINE Real speed_of(Cell v1, Cell v2, Cell v3) {
 // numbers are ordered as their bits are, and a maximum is the same in any order. So this atomic,
 // unlike a sum, gives the same result on every launch.
 INLINE void raise_to(Index *most, Real value) {
-    UNROLLED for (int span = 16; span > 0; span /= 2) {
+    UNROLLED
+    for (int span = 16; span > 0; span /= 2) {
         value = larger(value, __shfl_xor_sync(WHOLE_WARP, value, span));
     }
     if (threadIdx.x % 32 == 0) atomicMax(most, Index(__double_as_longlong(value)));

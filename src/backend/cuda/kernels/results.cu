@@ -7,7 +7,8 @@
 KERNEL(total_budget, SumArguments, PLAIN_THREADS, 1) {
     Array<double, ENTRIES> sums = {};
     for (unsigned column = threadIdx.x; column < a.column_count; column += PLAIN_THREADS) {
-        UNROLLED for (int i = 0; i < ENTRIES; i++) sums[i] += a.budgets[ENTRIES * column + i];
+        UNROLLED
+        for (int i = 0; i < ENTRIES; i++) sums[i] += a.budgets[ENTRIES * column + i];
     }
     sum_over_block(sums, a.sums);
     if (threadIdx.x == 0) a.sums[ENTRIES] = 0;
@@ -35,7 +36,8 @@ KERNEL(sum_by_squared, SumArguments, PLAIN_THREADS, 1) {
         const int left = int(blockIdx.x) - column.k2 * column.k2 - k3 * k3, k1 = root(left);
         if (left < 0 || k1 * k1 != left || k1 > column.reach) continue;
         for (int sign = k1 == 0 ? 1 : -1; sign <= 1; sign += 2) {
-            UNROLLED for (int array = 0; array < 2; array++) {
+            UNROLLED
+            for (int array = 0; array < 2; array++) {
                 const Cell cell = share(a, array, column, sign * k1, lane());
                 sums[2 * array] += cell.re;
                 sums[2 * array + 1] += cell.im;

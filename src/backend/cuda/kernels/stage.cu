@@ -7,15 +7,20 @@ constexpr int VELOCITY = 0, SUM = 3, NEXT = 6;
 // A column's budget has the fields of `Budget`, in their order.
 constexpr int NUDGED = 4, ENTRIES = 5;
 
-INLINE Mode operator+(const Mode &a, const Mode &b) { return {{a[0] + b[0], a[1] + b[1], a[2] + b[2]}}; }
-INLINE Mode operator*(Real factor, const Mode &a) { return {{factor * a[0], factor * a[1], factor * a[2]}}; }
+INLINE Mode operator+(const Mode &a, const Mode &b) {
+    return {{a[0] + b[0], a[1] + b[1], a[2] + b[2]}};
+}
+INLINE Mode operator*(Real factor, const Mode &a) {
+    return {{factor * a[0], factor * a[1], factor * a[2]}};
+}
 INLINE Mode times_minus_i(const Mode &a) {
     return {{times_minus_i(a[0]), times_minus_i(a[1]), times_minus_i(a[2])}};
 }
 
 INLINE Real dot(const Mode &a, const Mode &b) {
     Real sum = 0;
-    UNROLLED for (int c = 0; c < 3; c++) sum += a[c].re * b[c].re + a[c].im * b[c].im;
+    UNROLLED
+    for (int c = 0; c < 3; c++) sum += a[c].re * b[c].re + a[c].im * b[c].im;
     return sum;
 }
 
@@ -37,17 +42,22 @@ struct Wave {
 
     INLINE Cell &stored(int array) const { return a.state[array * a.state_cells + cell]; }
 
-    INLINE Mode load(int first) const { return {{stored(first), stored(first + 1), stored(first + 2)}}; }
+    INLINE Mode load(int first) const {
+        return {{stored(first), stored(first + 1), stored(first + 2)}};
+    }
 
     INLINE void store(int first, const Mode &mode) const {
-        UNROLLED for (int c = 0; c < 3; c++) stored(first + c) = mode[c];
+        UNROLLED
+        for (int c = 0; c < 3; c++) stored(first + c) = mode[c];
     }
 
     // The kept, solenoidal part. Lanes that are not kept may hold anything, even NaN.
     INLINE Mode project(const Mode &f) const {
-        const Cell along = Real(1) / Real(max(squared, 1)) * (k[0] * f[0] + k[1] * f[1] + k[2] * f[2]);
+        const Cell along =
+            Real(1) / Real(max(squared, 1)) * (k[0] * f[0] + k[1] * f[1] + k[2] * f[2]);
         Mode part;
-        UNROLLED for (int c = 0; c < 3; c++) part[c] = kept ? f[c] - k[c] * along : Cell{};
+        UNROLLED
+        for (int c = 0; c < 3; c++) part[c] = kept ? f[c] - k[c] * along : Cell{};
         return part;
     }
 
@@ -59,10 +69,13 @@ struct Wave {
     // s (v_ref − v) where it is observed.
     INLINE Mode misfit(const Mode &v) const {
         Mode gap = Real(-1) * v;
-        UNROLLED for (int c = 0; c < 3; c++) {
-            UNROLLED for (int slot = 0; slot < 2; slot++) {
+        UNROLLED
+        for (int c = 0; c < 3; c++) {
+            UNROLLED
+            for (int slot = 0; slot < 2; slot++) {
                 if (a.blend[slot] == 0) continue;
-                gap[c] = gap[c] + Real(a.blend[slot]) * a.references[slot][c * a.state_cells + cell];
+                gap[c] =
+                    gap[c] + Real(a.blend[slot]) * a.references[slot][c * a.state_cells + cell];
             }
             gap[c] = squared <= a.observed_squared ? Real(a.strength[c]) * gap[c] : Cell{};
         }
@@ -71,9 +84,11 @@ struct Wave {
 };
 
 // Calls `visit` with each of this thread's modes.
-template <class Visit> INLINE void for_each_wave(const ColumnArguments &a, const Line &line, Visit visit) {
+template <class Visit>
+INLINE void for_each_wave(const ColumnArguments &a, const Line &line, Visit visit) {
     const int reach = line.column.reach;
-    ROLLED for (int k1 = int((member() + reach) % TEAM) - reach; k1 <= reach; k1 += TEAM) {
+    ROLLED
+    for (int k1 = int((member() + reach) % TEAM) - reach; k1 <= reach; k1 += TEAM) {
         visit(Wave(a, line, k1));
     }
 }
@@ -91,9 +106,11 @@ INLINE double kick(const ColumnArguments &a, Index cell, Mode &v) {
     }
     double added = 0;
     for (; low < a.kick_count && a.kicks[low].cell == cell; low++) {
-        UNROLLED for (int c = 0; c < 3; c++) {
+        UNROLLED
+        for (int c = 0; c < 3; c++) {
             const double re = v[c].re, im = v[c].im;
-            v[c] = {Real(re + a.kicks[low].change[2 * c]), Real(im + a.kicks[low].change[2 * c + 1])};
+            v[c] = {Real(re + a.kicks[low].change[2 * c]),
+                    Real(im + a.kicks[low].change[2 * c + 1])};
             added += (v[c].re - re) * (v[c].re + re) + (v[c].im - im) * (v[c].im + im);
         }
     }
@@ -157,18 +174,16 @@ KERNEL(begin, ColumnArguments, TILE_THREADS, TILE_BLOCKS) {
 
 KERNEL(vorticity, ColumnArguments, TILE_THREADS, TILE_BLOCKS) {
     const Spectrum<0> line(a);
-    for_each_wave(a, line, [&](const Wave &wave) {
-        line.put(wave.k1, wave.curl(wave.load(VELOCITY)));
-    });
+    for_each_wave(a, line,
+                  [&](const Wave &wave) { line.put(wave.k1, wave.curl(wave.load(VELOCITY))); });
     line.hand_on();
 }
 
 // Hands on the misfit, to be masked at the points.
 KERNEL(misfit, ColumnArguments, TILE_THREADS, TILE_BLOCKS) {
     const Spectrum<0> line(a);
-    for_each_wave(a, line, [&](const Wave &wave) {
-        line.put(wave.k1, wave.misfit(wave.load(VELOCITY)));
-    });
+    for_each_wave(a, line,
+                  [&](const Wave &wave) { line.put(wave.k1, wave.misfit(wave.load(VELOCITY))); });
     line.hand_on();
 }
 
@@ -179,7 +194,8 @@ template <int FIELDS> INLINE void pull(const ColumnArguments &a) {
     Real added = 0;
     for_each_wave(a, line, [&](const Wave &wave) {
         const Mode old = wave.load(VELOCITY);
-        const Mode change = wave.project(FIELDS ? Real(a.scale) * line.get(wave.k1) : wave.misfit(old));
+        const Mode change =
+            wave.project(FIELDS ? Real(a.scale) * line.get(wave.k1) : wave.misfit(old));
         const Mode next = old + change;
         added += dot(change, next + old);
         wave.store(VELOCITY, next);

@@ -12,14 +12,16 @@ template <int FIELDS> struct Spectrum : Line {
 
     INLINE Mode get(int k1) const {
         Mode mode = {};
-        UNROLLED for (int field = 0; field < FIELDS; field++) {
+        UNROLLED
+        for (int field = 0; field < FIELDS; field++) {
             absorb<FIELDS>(field, k1, at(field, k1), mode[0], mode[1], mode[2]);
         }
         return mode;
     }
 
     INLINE void put(int k1, const Mode &mode) const {
-        UNROLLED for (int c = 0; c < 3; c++) at(c, k1) = mode[c];
+        UNROLLED
+        for (int c = 0; c < 3; c++) at(c, k1) = mode[c];
     }
 
     // Leaves what was `put` as the first three fields.
@@ -49,7 +51,9 @@ KERNEL(from_band, PlaneArguments, TILE_THREADS, CROSSING_BLOCKS) {
 struct WholePair : Pair {
     INLINE explicit WholePair(const PlaneArguments &a) : Pair(a, blockIdx.x) {}
 
-    INLINE Cell *line(int field) const { return a.lines + field * a.line_cells + start(blockIdx.y); }
+    INLINE Cell *line(int field) const {
+        return a.lines + field * a.line_cells + start(blockIdx.y);
+    }
 };
 
 // The grid's third side counts fields, here and in `from_pairs`.
@@ -75,7 +79,8 @@ KERNEL(multiply_pairs, PlaneArguments, PAIR_THREADS, PAIR_BLOCKS) {
     for (int x3 = threadIdx.x; x3 < N; x3 += PAIR_THREADS) {
         const Cell v1 = pair.line(0)[x3], v2 = pair.line(1)[x3], v3 = pair.line(2)[x3];
         speed = larger(speed, speed_of(v1, v2, v3));
-        UNROLLED for (int field = 0; field < 5; field++) {
+        UNROLLED
+        for (int field = 0; field < 5; field++) {
             pair.line(field)[x3] = stress(field, v1, v2, v3);
         }
     }
@@ -86,7 +91,8 @@ KERNEL(multiply_pairs, PlaneArguments, PAIR_THREADS, PAIR_BLOCKS) {
 KERNEL(mask_pairs, PlaneArguments, PAIR_THREADS, PAIR_BLOCKS) {
     const WholePair pair(a);
     for (int x3 = threadIdx.x; x3 < N; x3 += PAIR_THREADS) {
-        UNROLLED for (int field = 0; field < 3; field++) {
+        UNROLLED
+        for (int field = 0; field < 3; field++) {
             pair.line(field)[x3] = pointwise(pair.line(field)[x3], pair.observed(x3));
         }
     }
