@@ -8,6 +8,7 @@ mod inpaint;
 mod parallel;
 mod progress;
 mod run;
+mod study;
 mod train;
 
 use std::io::Write;
@@ -29,6 +30,8 @@ enum Command {
     Run(run::Run),
     /// Validates a case, and prints its decomposition, memory, traffic and disk needs
     Check(run::Check),
+    /// Runs trials with faults against fault-free twins, and reports on the recovery methods
+    Study(study::Study),
     /// Times the solver's step
     Bench(bench::Bench),
     /// Trains a network that fills gaps
@@ -49,6 +52,7 @@ pub fn main() -> ExitCode {
     match command {
         Command::Run(run) => run.execute(),
         Command::Check(check) => parallel::once(|| check.execute()),
+        Command::Study(study) => study.execute(),
         Command::Bench(bench) => bench.execute(),
         Command::Train(arguments) => parallel::once(|| train::run(&arguments)),
         Command::Inpaint(arguments) => parallel::once(|| inpaint::run(&arguments)),

@@ -14,7 +14,7 @@ use crate::run::plan::Plan;
 use crate::run::{Job, Outcome, Timer, folder};
 
 /// EX_TEMPFAIL of sysexits.h: the run is unfinished, and the same command resumes it.
-const STOPPED: u8 = 75;
+pub(super) const STOPPED: u8 = 75;
 
 #[derive(clap::Args)]
 pub struct CaseArguments {

@@ -1,22 +1,111 @@
-//! Recovery by a network, which sees a coarse copy of the survivors' data on rank 0.
+//! Recovery by a method of `inpaint`, which sees a coarse copy of the survivors' data on rank 0.
 
 use anyhow::Result;
-use ndarray::{Array4, Axis, s};
+use ndarray::{Array4, ArrayView4, Axis, s};
 
-use super::remains::{Damaged, Gap};
+use super::remains::Damaged;
+use super::{Method, Recovery};
 use crate::backend::Transform;
 use crate::comm::Comm;
 use crate::grid::{Layout, Modes, Pencil, Ranks};
-use crate::inpaint::Mask;
-use crate::inpaint::pencil::Filler;
+use crate::inpaint::gpr::Gpr;
+use crate::inpaint::pencil::{Filler, Network};
+use crate::inpaint::{Domain, Mask, fill};
+use crate::invalid::{Invalid, require};
 use crate::store::redistribute::{lines_of, redistribute};
 
-/// The side of the coarse copy, unless the run itself is coarser.
+/// The side of the coarse copy, unless a model sets it or the run itself is coarser.
 const SIDE: usize = 64;
+/// The largest side that a model may ask for. Every rank holds the copy: 67 MB at this size.
+const MAX_SIDE: usize = 128;
 
-/// A coarse point is missing if the fine point at or before it is.
-fn mask(gap: &Gap, n: usize, side: usize) -> Mask {
-    Mask::from_fn((side, side), |(x2, x1)| gap.contains(x1 * n / side, x2 * n / side))
+pub enum Painter {
+    Network(Filler),
+    Gpr,
+}
+
+impl Painter {
+    /// `None` for a method that needs no coarse copy.
+    pub fn new(recovery: &Recovery) -> Result<Option<Self>, Invalid> {
+        let (method, model) = (recovery.method, recovery.model.as_deref());
+        let (key, filler) = match method {
+            Method::Dip => ("method", Filler::new(Network::Dip, None, recovery.iterations)),
+            Method::Ce1 => ("model", Filler::new(Network::Ce1, model, None)),
+            Method::Unet => ("model", Filler::new(Network::Unet, model, None)),
+            Method::Gpr => return Ok(Some(Self::Gpr)),
+            _ => return Ok(None),
+        };
+        let key = format!("recovery.{key}");
+        let filler = filler.map_err(|error| Invalid {
+            key: key.clone(),
+            problem: format!("cannot serve for a recovery by {method}: {error:#}"),
+        })?;
+        let side = filler.side().unwrap_or(SIDE);
+        require!(
+            side <= MAX_SIDE,
+            key,
+            "learnt from {side}×{side} planes, past the limit of {MAX_SIDE} for a recovery; train \
+             one on a coarser database"
+        );
+        Ok(Some(Self::Network(filler)))
+    }
+
+    /// The method's field, valid at all points, as modes in the damaged field's layout.
+    pub fn propose(&self, comm: &Comm, damaged: &Damaged, seed: u64) -> Result<Modes> {
+        let layout = &damaged.layout;
+        let side = match self {
+            Self::Network(filler) => filler.side(),
+            Self::Gpr => None,
+        };
+        let coarse = layout.reduced(side.unwrap_or(layout.n.min(SIDE)), layout.kept);
+        let planes = coarsen(comm, damaged, coarse.n)?;
+        let filled = comm.is_root().then(|| self.alone(damaged, planes.view(), &coarse, seed));
+        comm.sleep_until(0)?;
+        let filled = comm.agree(filled.transpose())?;
+        Ok(redistribute(comm, filled.iter().flat_map(lines_of), &coarse)?.resampled(layout))
+    }
+
+    /// All the modes of `coarse`, from the `planes` on its points.
+    fn alone(
+        &self,
+        damaged: &Damaged,
+        planes: ArrayView4<f32>,
+        coarse: &Layout,
+        seed: u64,
+    ) -> Result<Modes> {
+        let (solo, whole) = (Comm::solo(), Layout::new(coarse.n, coarse.kept, Ranks(1, 1), 0));
+        let mut transform = Transform::new(&solo, &whole)?;
+        let mut guess = None;
+        if let Some(sketch) = damaged.summary.sketch(&whole) {
+            let guess = guess.insert(Array4::<f32>::zeros(planes.dim()));
+            for (component, mut values) in guess.axis_iter_mut(Axis(3)).enumerate() {
+                let pencil = transform.to_points(&solo, &sketch, component)?;
+                values.zip_mut_with(&pencil.view(), |to, &from| *to = from as f32);
+            }
+        }
+        let filled = self.paint(planes, &damaged.gap.mask(coarse.n), guess, seed)?;
+        let mut modes = Modes::zeros(&whole);
+        for component in 0..3 {
+            let pencil =
+                Pencil::from_fn(&whole, |[x1, x2, x3]| filled[[x3, x2, x1, component]].into());
+            transform.to_modes(&solo, &pencil, &mut modes, component)?;
+        }
+        Ok(modes)
+    }
+
+    fn paint(
+        &self,
+        planes: ArrayView4<f32>,
+        mask: &Mask,
+        guess: Option<Array4<f32>>,
+        seed: u64,
+    ) -> Result<Array4<f32>> {
+        if let Self::Network(filler) = self {
+            return filler.fill(planes, mask, guess.as_ref().map(|guess| guess.view()), seed);
+        }
+        let guess = guess.unwrap_or_else(|| Array4::zeros(planes.dim()));
+        Ok(fill(&Gpr, (&planes - &guess).view(), mask, Domain::Periodic, seed)? + guess)
+    }
 }
 
 /// Samples the known points linearly onto `[x₃, x₂, x₁, 3]`. No lost point has any weight.
@@ -45,36 +134,4 @@ fn coarsen(comm: &Comm, damaged: &Damaged, side: usize) -> Result<Array4<f32>> {
     }
     comm.sum(sums.as_slice_mut().expect("a new array is contiguous"))?;
     Ok((&sums.slice(s![.., .., .., ..3]) / &sums.slice(s![.., .., .., 3..])).mapv(|v| v as f32))
-}
-
-/// The network's field, valid at all points, as modes in the damaged field's layout.
-pub fn propose(comm: &Comm, damaged: &Damaged, filler: &Filler, seed: u64) -> Result<Modes> {
-    let layout = &damaged.layout;
-    let side = layout.n.min(SIDE);
-    let coarse = layout.reduced(side, layout.kept);
-    let planes = coarsen(comm, damaged, side)?;
-    let filled = comm.is_root().then(|| {
-        let (solo, whole) = (Comm::solo(), Layout::new(side, coarse.kept, Ranks(1, 1), 0));
-        let mut transform = Transform::new(&solo, &whole)?;
-        let mut guess = None;
-        if let Some(sketch) = damaged.summary.sketch(side, Ranks(1, 1), 0) {
-            let guess = guess.insert(Array4::<f32>::zeros(planes.dim()));
-            for (component, mut values) in guess.axis_iter_mut(Axis(3)).enumerate() {
-                let pencil = transform.to_points(&solo, &sketch, component)?;
-                values.zip_mut_with(&pencil.view(), |to, &from| *to = from as f32);
-            }
-        }
-        let mask = mask(&damaged.gap, layout.n, side);
-        let filled = filler.fill(planes.view(), &mask, guess.as_ref().map(|g| g.view()), seed)?;
-        let mut modes = Modes::zeros(&whole);
-        for component in 0..3 {
-            let pencil =
-                Pencil::from_fn(&whole, |[x1, x2, x3]| filled[[x3, x2, x1, component]].into());
-            transform.to_modes(&solo, &pencil, &mut modes, component)?;
-        }
-        Ok(modes)
-    });
-    comm.sleep_until(0)?;
-    let filled = comm.agree(filled.transpose())?;
-    Ok(redistribute(comm, filled.iter().flat_map(lines_of), &coarse)?.resampled(layout))
 }

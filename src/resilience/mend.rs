@@ -2,44 +2,41 @@
 
 use anyhow::Result;
 
+use super::coarse::Painter;
 use super::remains::Damaged;
-use super::{Method, Recovery, coarse};
-use crate::backend::Transform;
+use super::{Method, Recovery, kriging, relax};
+use crate::backend::{Device, Precision, Transform};
 use crate::comm::Comm;
 use crate::grid::Modes;
-use crate::inpaint::pencil::{Filler, Network};
 use crate::invalid::Invalid;
+use crate::solver::{Physics, Time};
+
+/// What a method may know of the run.
+pub struct Flow<'a> {
+    pub physics: &'a Physics,
+    pub time: &'a Time,
+    pub device: Device,
+    pub precision: Precision,
+    /// Without one, the equation keeps the mean at zero, so a recovery does too.
+    pub mean_flow: bool,
+    pub seed: u64,
+}
 
 pub struct Mender {
-    filler: Option<Filler>,
+    recovery: Recovery,
+    painter: Option<Painter>,
 }
 
 impl Mender {
     /// Refuses a method that could not work, before any fault.
     pub fn new(recovery: &Recovery) -> Result<Self, Invalid> {
-        let network = match recovery.method {
-            Method::Dip => Some(Network::Dip),
-            Method::Partner | Method::Checkpoint | Method::Zero => None,
-        };
-        let filler = network.map(|network| Filler::new(network, None, recovery.iterations));
-        let filler = filler.transpose().map_err(|error| Invalid {
-            key: "recovery.method".into(),
-            problem: format!("= \"{}\" cannot be used: {error:#}", recovery.method),
-        })?;
-        Ok(Self { filler })
+        Ok(Self { recovery: recovery.clone(), painter: Painter::new(recovery)? })
     }
 
-    /// The whole velocity. Without `mean_flow` the equation keeps the mean at zero, so this does too.
-    pub fn mend(&self, comm: &Comm, damaged: Damaged, mean_flow: bool, seed: u64) -> Result<Modes> {
-        let layout = &damaged.layout;
-        let sketch = damaged.summary.sketch(layout.n, layout.ranks, layout.rank);
-        let proposal = match (&self.filler, &sketch) {
-            (Some(filler), _) if !damaged.gap.lost.is_empty() => {
-                coarse::propose(comm, &damaged, filler, seed)?
-            }
-            (_, Some(sketch)) => sketch.resampled(layout),
-            _ => Modes::zeros(layout),
-        };
+    /// The whole velocity.
+    pub fn mend(&self, comm: &Comm, damaged: Damaged, flow: &Flow) -> Result<Modes> {
+        let proposal = self.propose(comm, &damaged, flow)?;
+        let (layout, sketch) = (&damaged.layout, damaged.sketch());
         let (mut transform, mut modes) = (Transform::new(comm, layout)?, Modes::zeros(layout));
         for (component, mut pencil) in damaged.pencils.into_iter().enumerate() {
             let proposed = transform.to_points(comm, &proposal, component)?;
@@ -48,12 +45,30 @@ impl Mender {
             transform.to_modes(comm, &pencil, &mut modes, component)?;
         }
         modes.make_solenoidal();
-        if let Some(line) = layout.line(0, 0).filter(|_| !mean_flow) {
+        if let Some(line) = layout.line(0, 0).filter(|_| !flow.mean_flow) {
             modes.values[line.index_of(0)] = Default::default();
         }
         if let Some(sketch) = &sketch {
             modes.overwrite_with(sketch);
         }
         Ok(modes)
+    }
+
+    /// A field whose points in the gap stand in for the lost ones.
+    fn propose(&self, comm: &Comm, damaged: &Damaged, flow: &Flow) -> Result<Modes> {
+        let Recovery { method, iterations, polish, .. } = self.recovery;
+        let nothing = Modes::zeros(&damaged.layout);
+        if method == Method::Zero || damaged.gap.lost.is_empty() {
+            return Ok(damaged.sketch().unwrap_or(nothing));
+        }
+        let rough = match &self.painter {
+            Some(painter) => painter.propose(comm, damaged, flow.seed)?,
+            None if method == Method::Nudging => {
+                let start = kriging::around(comm, damaged, nothing, None)?;
+                relax::propose(comm, damaged, flow, start, iterations)?
+            }
+            None => return kriging::around(comm, damaged, nothing, iterations),
+        };
+        if polish == Some(false) { Ok(rough) } else { kriging::around(comm, damaged, rough, None) }
     }
 }

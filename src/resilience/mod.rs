@@ -8,17 +8,20 @@
 mod coarse;
 mod faults;
 mod guard;
+mod kriging;
 mod mend;
 mod partners;
+mod relax;
 mod remains;
+mod spectrum;
 mod witness;
 
 use std::path::PathBuf;
 
 pub use faults::{Fault, Kind, Strike};
 pub use guard::{Guard, Restored};
-pub use mend::Mender;
-pub use remains::Damaged;
+pub use mend::{Flow, Mender};
+pub use remains::{Damaged, Gap};
 use serde::{Deserialize, Serialize};
 pub use witness::{Scores, Witness};
 
@@ -38,7 +41,12 @@ pub enum Method {
     Partner,
     Checkpoint,
     Zero,
+    Kriging,
+    Nudging,
+    Gpr,
     Dip,
+    Ce1,
+    Unet,
 }
 
 impl Method {
@@ -60,10 +68,13 @@ pub struct Recovery {
     pub method: Method,
     /// Steps from one generation to the next.
     pub every: Option<u64>,
+    /// For `ce1` and `unet`.
     pub model: Option<PathBuf>,
     pub sketch_kmax: Option<f64>,
-    /// The length of an iterative method's fit.
+    /// The length of the fit of `dip` or `kriging`, or the steps of `nudging`.
     pub iterations: Option<usize>,
+    /// Unless false, what a method leaves at the known points is kriged into the gap.
+    pub polish: Option<bool>,
     /// Treats each run of this many ranks as a node, whatever the real nodes are.
     pub ranks_per_node: Option<usize>,
 }

@@ -6,9 +6,11 @@ use std::ops::Range;
 use anyhow::Result;
 use ndarray::{Array2, ArrayView3, s};
 
+use super::spectrum::Spectrum;
 use crate::backend::Transform;
 use crate::comm::Comm;
-use crate::grid::{Layout, Modes, Pencil, Ranks, Truncation};
+use crate::grid::{Layout, Modes, Pencil, Ranks, Truncation, Wavevector};
+use crate::inpaint::Mask;
 use crate::store::redistribute::replicate;
 
 /// What every rank stores of the whole field.
@@ -16,6 +18,7 @@ use crate::store::redistribute::replicate;
 pub struct Summary {
     /// The truncation of the sketch, and all its modes.
     sketch: Option<(Truncation, Vec<[f64; 6]>)>,
+    pub(super) spectrum: Spectrum,
 }
 
 impl Summary {
@@ -25,15 +28,20 @@ impl Summary {
             let whole = replicate(comm, &velocity.resampled(&layout))?;
             anyhow::Ok((layout.kept, bytemuck::cast_vec(whole.values)))
         });
-        Ok(Self { sketch: sketch.transpose()? })
+        Ok(Self { sketch: sketch.transpose()?, spectrum: Spectrum::measure(comm, velocity)? })
     }
 
-    /// The share of the sketch that falls to `rank` of `ranks`, on `n` points a side.
-    pub fn sketch(&self, n: usize, ranks: Ranks, rank: usize) -> Option<Modes> {
+    /// Whether the mode at `k` is known: the mean, or one of the sketch.
+    pub(super) fn holds(&self, k: Wavevector) -> bool {
+        k == [0; 3] || self.sketch.as_ref().is_some_and(|(kept, _)| kept.keeps(k))
+    }
+
+    /// The modes of the sketch that `within` has.
+    pub(super) fn sketch(&self, within: &Layout) -> Option<Modes> {
         let (kept, values) = self.sketch.as_ref()?;
-        let layout = Layout::new(n, *kept, Ranks(1, 1), 0);
+        let layout = Layout::new(within.n, *kept, Ranks(1, 1), 0);
         let whole = Modes { layout, values: bytemuck::cast_slice(values).to_vec() };
-        let mut share = Modes::zeros(&Layout::new(n, *kept, ranks, rank));
+        let mut share = Modes::zeros(&within.reduced(within.n, *kept));
         share.overwrite_with(&whole);
         Some(share)
     }
@@ -90,6 +98,12 @@ impl Gap {
     pub fn contains(&self, x1: usize, x2: usize) -> bool {
         self.is_lost[[self.places[0][x1], self.places[1][x2]]]
     }
+
+    /// The gap on `side` points a side. One of them is missing if our point at or before it is.
+    pub(super) fn mask(&self, side: usize) -> Mask {
+        let n = self.places[0].len();
+        Mask::from_fn((side, side), |(x2, x1)| self.contains(x1 * n / side, x2 * n / side))
+    }
 }
 
 /// The part of block `a` that is in block `b`, counted from the corner of `a`.
@@ -101,6 +115,24 @@ fn overlap(a: &[Range<usize>; 2], b: &[Range<usize>; 2]) -> [Range<usize>; 2] {
 }
 
 impl Damaged {
+    /// What `gap` would leave of `velocity`. Its process grid need not be that of the ranks, so a
+    /// few of them can try a method on the gap of a large job.
+    pub fn of(comm: &Comm, velocity: &Modes, gap: Gap, sketch_kmax: Option<f64>) -> Result<Self> {
+        let Remains { mut pencils, summary, .. } = Remains::take(comm, velocity, sketch_kmax)?;
+        for pencil in &mut pencils {
+            let points = pencil.points().zip(&mut pencil.values);
+            points
+                .filter(|&([x1, x2, _], _)| gap.contains(x1, x2))
+                .for_each(|(_, v)| *v = f64::NAN);
+        }
+        Ok(Self { layout: velocity.layout.clone(), pencils, gap, summary })
+    }
+
+    /// This rank's share of the sketch.
+    pub(super) fn sketch(&self) -> Option<Modes> {
+        self.summary.sketch(&self.layout)
+    }
+
     /// Moves the `remains` of a generation on `ranks` into `layout`. Rank `teller` has some.
     pub fn assemble(
         comm: &Comm,

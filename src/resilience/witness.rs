@@ -29,49 +29,48 @@ impl Witness {
         Self(truth)
     }
 
-    /// Writes the plane x₃ = 0 and the spectrum before and after, and scores the whole field.
-    pub fn report(
+    /// `None` without a truth, or if it is zero.
+    pub fn score(&self, comm: &Comm, gap: &Gap, recovered: &Modes) -> Result<Option<Scores>> {
+        let Some(truth) = &self.0 else { return Ok(None) };
+        let (mut transform, mut error) = (Transform::new(comm, &truth.layout)?, recovered.clone());
+        error.add_scaled(-1.0, truth);
+        // Σ|v − v_true|² in the gap, the gap's points, and ⟨|v − v_true|²⟩ and ⟨|v_true|²⟩.
+        let mut sums = [0.0, 0.0, 2.0 * error.energy(), 2.0 * truth.energy()];
+        for component in 0..3 {
+            let pencil = transform.to_points(comm, &error, component)?;
+            let points = pencil.points().zip(&pencil.values);
+            for (_, value) in points.filter(|&([x1, x2, _], _)| gap.contains(x1, x2)) {
+                sums[0] += value * value;
+                sums[1] += f64::from(component == 0);
+            }
+        }
+        comm.sum(&mut sums)?;
+        let [in_gap, points, in_box, size] = sums;
+        Ok((size > 0.0).then(|| Scores { gap_error: in_gap / points / size, error: in_box / size }))
+    }
+
+    /// Writes the plane x₃ = 0 and the spectrum, before and after.
+    pub fn record(
         &self,
         comm: &Comm,
         path: &Path,
         origin: &Origin,
         gap: &Gap,
         recovered: &Modes,
-    ) -> Result<Option<Scores>> {
-        let (layout, n) = (&recovered.layout, recovered.layout.n);
-        let [x1s, x2s] = layout.pencil();
+    ) -> Result<()> {
+        let (n, [x1s, x2s]) = (recovered.layout.n, recovered.layout.pencil());
         let in_gap = |x1: usize, x2: usize| gap.contains(x1s.start + x1, x2s.start + x2);
-        let mut transform = Transform::new(comm, layout)?;
-        let mut before = Array3::<f32>::zeros((x2s.len(), x1s.len(), 3));
-        let mut after = before.clone();
-        // Σ|v − v_true|² in the gap, the same in the box, Σ|v_true|², and the gap's points.
-        let mut sums = [0.0; 4];
-        for component in 0..3 {
-            let cut = |to: &mut Array3<f32>, from: ndarray::ArrayView3<f64>| {
-                to.index_axis_mut(Axis(2), component)
-                    .assign(&from.slice(s![0, .., ..]).mapv(|v| v as f32));
-            };
-            let new = transform.to_points(comm, recovered, component)?;
-            cut(&mut after, new.view());
-            let Some(truth) = &self.0 else { continue };
-            let old = transform.to_points(comm, truth, component)?;
-            cut(&mut before, old.view());
-            for (((x1, _, x2), old), new) in old.stored().indexed_iter().zip(&new.values) {
-                let (inside, error) = (f64::from(in_gap(x1, x2)), (new - old).powi(2));
-                let terms = [inside * error, error, old * old, inside / 3.0];
-                sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term);
-            }
-        }
-        comm.sum(&mut sums)?;
+        let after = first_plane(comm, recovered)?;
+        let before = self.0.as_ref().map(|truth| first_plane(comm, truth)).transpose()?;
 
-        let mut damaged = if self.0.is_some() { before.clone() } else { after.clone() };
+        let mut damaged = before.as_ref().unwrap_or(&after).clone();
         damaged
             .indexed_iter_mut()
             .filter(|((x2, x1, _), _)| in_gap(*x1, *x2))
             .for_each(|(_, v)| *v = f32::NAN);
         let mut cuts = vec![("damaged", damaged), ("recovered", after)];
         let mut spectra = vec![("spectrum_recovered", spectrum(comm, recovered)?)];
-        if let Some(truth) = &self.0 {
+        if let (Some(truth), Some(before)) = (&self.0, before) {
             cuts.push(("before", before));
             spectra.push(("spectrum_before", spectrum(comm, truth)?));
         }
@@ -87,12 +86,19 @@ impl Witness {
         let fill = |file: &SharedFile| {
             cuts.iter().try_for_each(|(name, cut)| file.write(name, &corner, cut.view()))
         };
-        shared::write(comm, path, 36 * n * n, lay_out, fill)?;
-
-        let [in_gap, in_box, size, points] = sums;
-        let gap_error = in_gap / points / (size / (n as f64).powi(3));
-        Ok((size > 0.0).then_some(Scores { gap_error, error: in_box / size }))
+        shared::write(comm, path, 36 * n * n, lay_out, fill)
     }
+}
+
+/// This rank's part of the plane x₃ = 0, `[x₂, x₁, component]`.
+fn first_plane(comm: &Comm, modes: &Modes) -> Result<Array3<f32>> {
+    let (mut transform, [x1s, x2s]) = (Transform::new(comm, &modes.layout)?, modes.layout.pencil());
+    let mut plane = Array3::zeros((x2s.len(), x1s.len(), 3));
+    for (component, mut values) in plane.axis_iter_mut(Axis(2)).enumerate() {
+        let pencil = transform.to_points(comm, modes, component)?;
+        values.zip_mut_with(&pencil.view().slice(s![0, .., ..]), |to, &from| *to = from as f32);
+    }
+    Ok(plane)
 }
 
 fn spectrum(comm: &Comm, modes: &Modes) -> Result<Vec<f64>> {

@@ -35,7 +35,7 @@ impl FromStr for Override {
 
 impl Override {
     /// Whether it sets `key`, or something that `key` is part of.
-    fn covers(&self, key: &str) -> bool {
+    pub fn covers(&self, key: &str) -> bool {
         parts(key).take(parts(&self.key).count()).eq(parts(&self.key))
     }
 

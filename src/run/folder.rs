@@ -148,7 +148,7 @@ impl Folder {
         self.set(Status::Running)
     }
 
-    fn has(&self, status: Status) -> bool {
+    pub fn has(&self, status: Status) -> bool {
         fs::read_to_string(self.path.join("status")).is_ok_and(|text| text == status.text())
     }
 

@@ -3,6 +3,7 @@
 pub mod bench;
 mod case;
 pub mod casefile;
+mod costs;
 pub mod dataset;
 pub mod folder;
 mod job;
@@ -12,6 +13,7 @@ pub mod plan;
 mod recovery;
 mod simulation;
 mod start;
+pub mod study;
 mod timer;
 
 pub use case::{Case, Compute};

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 use serde_json::json;
 
+use super::Case;
 use super::job::Job;
 use super::outputs::RECOVERY;
 use super::simulation::{Progress, Simulation};
@@ -10,7 +11,7 @@ use crate::backend::Backend;
 use crate::comm::Comm;
 use crate::grid::Layout;
 use crate::resilience::{
-    Damaged, Fault, Kind, Method, Restored, Scores, Strike, VELOCITY, Witness,
+    Damaged, Fault, Flow, Kind, Method, Restored, Scores, Strike, VELOCITY, Witness,
 };
 use crate::solver::{Clock, tidy};
 use crate::store::checkpoint::State;
@@ -33,6 +34,14 @@ impl Failure {
     pub fn death(ranks: Vec<usize>, noticed: f64) -> Self {
         let strike = Strike { kind: Kind::Kill, ranks, faults: Vec::new() };
         Self { strike, witness: Witness::of(None), noticed, repaired: wall_time() }
+    }
+}
+
+impl Case {
+    /// What an inexact recovery may know of the run.
+    pub fn flow(&self, mean_flow: bool, seed: u64) -> Flow<'_> {
+        let (device, precision) = (self.compute.device, self.compute.precision);
+        Flow { physics: &self.physics, time: &self.time, device, precision, mean_flow, seed }
     }
 }
 
@@ -103,8 +112,13 @@ impl<'job> Job<'job> {
     ) -> Result<Option<Scores>> {
         let (progress, gap) = (&mut state.record, damaged.gap.clone());
         let Clock { step, time, .. } = progress.clock;
-        let velocity =
-            self.mender.mend(comm, damaged, progress.mean_flow, self.case.seed ^ step)?;
+        let flow = self.case.flow(progress.mean_flow, self.case.seed ^ step);
+        let velocity = self.mender.mend(comm, damaged, &flow)?;
+        // Only a spare died, so no point was lost.
+        if gap.lost.is_empty() {
+            state.fields.insert(VELOCITY.into(), velocity);
+            return Ok(None);
+        }
         let method = self.case.recovery.method.to_string();
         progress.inexact.push(Inexact { time: tidy(time), method, ranks: gap.lost.clone() });
 
@@ -114,7 +128,8 @@ impl<'job> Job<'job> {
                 .with_context(|| format!("cannot write {}", folder.display()))
         })?;
         let path = folder.join(format!("{step:09}.h5"));
-        let scores = witness.report(comm, &path, &progress.origin(), &gap, &velocity)?;
+        witness.record(comm, &path, &progress.origin(), &gap, &velocity)?;
+        let scores = witness.score(comm, &gap, &velocity)?;
         state.fields.insert(VELOCITY.into(), velocity);
         Ok(scores)
     }

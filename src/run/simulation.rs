@@ -1,5 +1,7 @@
 //! The time loop.
 
+use std::time::Instant;
+
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -110,7 +112,9 @@ impl<'a, 'job> Simulation<'a, 'job> {
             } else if asked.stop {
                 return Ok(Ending::Stopped);
             }
+            let began = Instant::now();
             self.step()?;
+            self.job.timer.costs.steps.add(began);
         }
     }
 
@@ -158,9 +162,12 @@ impl<'a, 'job> Simulation<'a, 'job> {
     }
 
     fn store_generation(&mut self) -> Result<()> {
+        let began = Instant::now();
         let state = self.state(false)?;
         self.guarded = Some(self.progress.clock.step);
-        self.job.guard.store(self.comm, state)
+        self.job.guard.store(self.comm, state)?;
+        self.job.timer.costs.generations.add(began);
+        Ok(())
     }
 
     pub fn checkpoint(&mut self) -> Result<()> {
@@ -168,12 +175,13 @@ impl<'a, 'job> Simulation<'a, 'job> {
         if self.is_at_risk() {
             self.store_generation()?;
         }
-        let began = std::time::Instant::now();
+        let began = Instant::now();
         let state = self.state(true)?;
         checkpoint::write(self.comm, &self.job.folder.path, &state)?;
         self.checkpointed = Some(self.progress.clock.step);
         self.job.timer.checkpointed();
-        self.log("checkpoint", json!({ "seconds": began.elapsed().as_secs_f64() }))
+        let costs = self.job.timer.costs.with_memory(self.comm)?;
+        self.log("checkpoint", json!({ "seconds": began.elapsed().as_secs_f64(), "costs": costs }))
     }
 
     pub fn log(&self, event: &str, details: serde_json::Value) -> Result<()> {

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use signal_hook::consts::{SIGINT, SIGTERM, SIGUSR1, SIGXFSZ};
 
+use super::costs::Costs;
 use crate::comm::{Comm, MpiResult};
 use crate::store::events::wall_time;
 
@@ -17,6 +18,7 @@ pub struct Asked {
 }
 
 pub struct Timer {
+    pub(super) costs: Costs,
     signalled: Arc<AtomicBool>,
     /// When to stop if steps and checkpoints took no time, in seconds since 1970.
     deadline: f64,
@@ -44,6 +46,7 @@ impl Timer {
         let limits = wall_limit.map(|limit| limit.as_secs_f64()).into_iter();
         let left = limits.chain(slurm.map(|end| end - now)).fold(f64::INFINITY, f64::min);
         Ok(Self {
+            costs: Costs::default(),
             signalled,
             deadline: now + left - (left / 10.0).min(60.0),
             last_poll: None,

@@ -8,6 +8,7 @@ use faer::{Mat, Side};
 use ndarray::{Array3, Array4, ArrayView3, ArrayView4, Axis, s};
 use num_complex::Complex64;
 
+use super::descent::descend;
 use super::spectrum::{Layer, Spectrum};
 use crate::inpaint::Mask;
 use crate::inpaint::fourier::Fourier;
@@ -35,10 +36,6 @@ pub fn layer_of(plane: ArrayView3<f32>) -> Layer {
     Array3::from_shape_fn((components, height, width), |(c, x2, x1)| {
         f64::from(plane[[x2, x1, c]]).into()
     })
-}
-
-fn dot(a: &[Complex64], b: &[Complex64]) -> f64 {
-    a.iter().zip(b).map(|(a, b)| a.re * b.re + a.im * b.im).sum()
 }
 
 impl Conditioner {
@@ -94,25 +91,15 @@ impl Conditioner {
             self.gather(&self.convolve(spectrum, spread))
         };
         let slope = self.convolve(&self.precision, layer.clone());
-        let mut objective: f64 = layer.iter().zip(&slope).map(|(v, q)| (v.conj() * q).re).sum();
-        let (mut values, mut residual) = (self.gather(layer), self.gather(&slope));
-        let mut direction = in_gap(&self.covariance, &residual);
-        // S_gg ≥ Q_gg⁻¹, so this bounds how far the objective is above its minimum.
-        let mut excess = dot(&residual, &direction);
-        for _ in 0..MAX_ITERATIONS {
-            if excess <= TOLERANCE * objective.abs() {
-                break;
-            }
-            let change = in_gap(&self.precision, &direction);
-            let length = excess / dot(&direction, &change);
-            values.iter_mut().zip(&direction).for_each(|(value, d)| *value -= length * d);
-            residual.iter_mut().zip(&change).for_each(|(value, c)| *value -= length * c);
-            objective -= length * excess;
-            let smoothed = in_gap(&self.covariance, &residual);
-            let previous = std::mem::replace(&mut excess, dot(&residual, &smoothed));
-            direction.iter_mut().zip(smoothed).for_each(|(d, s)| *d = s + *d * (excess / previous));
-        }
-        self.scatter(&values, layer);
+        let objective: f64 = layer.iter().zip(&slope).map(|(v, q)| (v.conj() * q).re).sum();
+        let excesses = descend(
+            self.gather(&slope),
+            |values| in_gap(&self.precision, values),
+            |values| in_gap(&self.covariance, values),
+            MAX_ITERATIONS,
+            |excess, fallen| excess <= TOLERANCE * (objective - fallen).abs(),
+        );
+        self.unknowns.iter().zip(excesses).for_each(|(&index, excess)| layer[index] -= excess);
     }
 
     /// Fills real planes of zero mean, whose gap holds zeros.

@@ -4,8 +4,10 @@
 //! spectrum is measured on the result, and that is repeated.
 
 mod conditioner;
+mod descent;
 mod planes;
 mod spectrum;
+mod truncated;
 mod volume;
 
 use anyhow::{Result, ensure};
@@ -13,6 +15,7 @@ use conditioner::Conditioner;
 use ndarray::{Array1, Array4, ArrayView4};
 pub use planes::{PlaneKriging, spectrum_across, spectrum_of_intact};
 pub use spectrum::Spectrum;
+pub use truncated::{Frame, Wave, krige_band};
 use volume::{field_of, layers_of, modes_of, noise_of, solenoidal};
 pub use volume::{low_pass, reconcile};
 
