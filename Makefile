@@ -19,6 +19,8 @@ build: toolchain
 run: build
 	$(MPIRUN) -n 4 target/release/proudman run input/demo.toml --out runs/demo
 	$(VENV)/bin/python -m postproc runs/demo
+	$(MPIRUN) -n 4 target/release/proudman run input/demo.toml --out runs/demo-ce1 --set recovery.method=ce1
+	$(VENV)/bin/python -m postproc runs/demo-ce1
 
 test: build $(VENV)/dev
 	cargo test $(CARGO_FLAGS) --no-fail-fast
