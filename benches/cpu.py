@@ -1,6 +1,6 @@
 """Times a stage of Proudman against FFTW-MPI and fluidsim on two ranks, and prints the table.
 
-`make bench` runs this. The peers come from conda-forge, into .toolchain/peers. They are given their
+`make bench` runs this. The peers come from conda-forge and PyPI, into .toolchain/peers. They are given their
 fastest time, and Proudman its median.
 """
 
@@ -13,8 +13,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 PEERS = ROOT / ".toolchain/peers"
-PACKAGES = ["python 3.13.*", "openmpi", "fftw * mpi_openmpi*", "mpi4py"]
-PACKAGES += ["fluidsim", "fluidfft-fftw", "fluidfft-fftwmpi"]
+PACKAGES = ["python 3.13.*", "openmpi", "fftw * mpi_openmpi*", "mpi4py", "pip", "fluidfft-fftwmpi"]
 SOURCES = ROOT / "benches/peers"
 
 
@@ -32,6 +31,7 @@ def prepare_peers() -> Path:
     program = PEERS / "bin/nine_transforms"
     if not program.exists():
         subprocess.check_call([sys.executable, ROOT / "tools/toolchain.py", PEERS, *PACKAGES])
+        subprocess.check_call([PEERS / "bin/python", "-m", "pip", "install", "-q", "fluidsim", "pyfftw"])
         build = ["cc", "-O2", str(SOURCES / "nine_transforms.c"), "-o", str(program)]
         build += [f"-I{PEERS}/include", f"-L{PEERS}/lib", f"-Wl,-rpath,{PEERS}/lib"]
         subprocess.check_call([*build, "-lfftw3_mpi", "-lfftw3", "-lmpi", "-lm"])

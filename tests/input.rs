@@ -3,6 +3,8 @@
 mod common;
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
 
 use common::*;
 use ndarray::Array4;
@@ -109,4 +111,31 @@ fn results_of_another_run_are_never_overwritten() {
     fs::remove_file(run.0.join("case.toml")).unwrap();
     assert!(scratch.refuse(1, "out", &[]).contains("not of this run"));
     assert!(run.results() == before);
+}
+
+/// The files under `folder`, but for Python's caches.
+fn files_in(folder: &Path) -> Vec<PathBuf> {
+    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let paths = paths.filter(|path| !path.ends_with("__pycache__"));
+    paths.flat_map(|path| if path.is_dir() { files_in(&path) } else { vec![path] }).collect()
+}
+
+#[test]
+fn init_writes_every_example_and_overwrites_no_edit() {
+    let scratch = Scratch::with_case("");
+    let init = || {
+        let mut command = launch(1);
+        command.arg("init").arg(scratch.path("new"));
+        command
+    };
+    succeed(&mut init());
+    for path in ["input", "jobs", "postproc"].iter().flat_map(|name| files_in(&repository(name))) {
+        let copy = scratch.path("new").join(path.strip_prefix(repository("")).unwrap());
+        assert!(fs::read(copy).ok() == fs::read(&path).ok(), "{} is not in src/cli/init.rs", path.display());
+    }
+    let mode = scratch.path("new/jobs/submit").metadata().unwrap().permissions().mode();
+    assert_ne!(mode & 0o100, 0);
+    fs::write(scratch.path("new/input/demo.toml"), "edited").unwrap();
+    assert!(refuse(&mut init()).contains("demo.toml exists"));
+    assert_eq!(fs::read(scratch.path("new/input/demo.toml")).unwrap(), b"edited");
 }

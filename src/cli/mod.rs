@@ -4,6 +4,7 @@ mod bench;
 mod compare;
 mod dataset;
 mod filling;
+mod init;
 mod inpaint;
 mod parallel;
 mod progress;
@@ -32,6 +33,8 @@ enum Command {
     Check(run::Check),
     /// Runs trials with faults against fault-free twins, and reports on the recovery methods
     Study(study::Study),
+    /// Writes the example cases, job scripts and plotting package into a folder
+    Init(init::Init),
     /// Times the solver's step
     Bench(bench::Bench),
     /// Trains a network that fills gaps
@@ -53,6 +56,7 @@ pub fn main() -> ExitCode {
         Command::Run(run) => run.execute(),
         Command::Check(check) => parallel::once(|| check.execute()),
         Command::Study(study) => study.execute(),
+        Command::Init(init) => parallel::once(|| init.execute()),
         Command::Bench(bench) => bench.execute(),
         Command::Train(arguments) => parallel::once(|| train::run(&arguments)),
         Command::Inpaint(arguments) => parallel::once(|| inpaint::run(&arguments)),

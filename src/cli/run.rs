@@ -45,12 +45,9 @@ impl Run {
             let source =
                 world.on_root(|| Source::read(&self.source.case, &self.source.overrides))?;
             let device = world.on_root(|| Ok(source.case()?.compute.device))?.resolve(&world)?;
-            let case = world.on_root(|| {
-                let mut case = source.case()?;
-                case.compute.device = device;
-                case.settle(world.size()).map_err(|error| source.locate(error))?;
-                Ok(case)
-            })?;
+            let mut case = world.agree(source.case())?;
+            case.compute.device = case.compute.device.resolve(&world)?;
+            case.settle(world.size()).map_err(|error| source.locate(error))?;
             let out = self.out.unwrap_or_else(|| folder::default_for(&source.path, &source.text));
             let mut display = Display::default();
             let job = Job::new(&world, &case, &out, timer?, &mut display);

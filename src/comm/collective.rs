@@ -71,6 +71,18 @@ impl Comm {
         self.broadcast(0, values)
     }
 
+    /// The wrapping sum of `value` over the ranks before this one, and over all.
+    pub fn count(&self, value: u64) -> MpiResult<(u64, u64)> {
+        let (mut through, mut total) = (value, [value]);
+        if let Some(raw) = self.handle() {
+            let (from, to) = ((&raw const value).cast(), (&raw mut through).cast());
+            call!(MPI_Scan(from, to, 1, ffi::RSMPI_UINT64_T, ffi::RSMPI_SUM, raw))?;
+            total = [through];
+            self.broadcast(self.size - 1, &mut total)?;
+        }
+        Ok((through.wrapping_sub(value), total[0]))
+    }
+
     pub fn broadcast<T: Pod>(&self, from: usize, values: &mut [T]) -> MpiResult<()> {
         let Some(raw) = self.handle() else { return Ok(()) };
         for piece in bytemuck::cast_slice_mut::<T, u8>(values).chunks_mut(1 << 30) {

@@ -1,7 +1,7 @@
 //! One rank's share of a field.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
@@ -82,29 +82,25 @@ impl Line {
 }
 
 /// What one rank owns of a field with `n` points a side and the `kept` modes. Cheap to clone.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Layout {
     pub n: usize,
     pub kept: Truncation,
     pub ranks: Ranks,
     pub rank: usize,
-    lines: Arc<[Line]>,
+    /// Listed on first use: estimates and peers' shares need no list.
+    lines: Arc<OnceLock<Vec<Line>>>,
+}
+
+impl PartialEq for Layout {
+    fn eq(&self, other: &Self) -> bool {
+        (self.n, self.kept, self.ranks, self.rank) == (other.n, other.kept, other.ranks, other.rank)
+    }
 }
 
 impl Layout {
     pub fn new(n: usize, kept: Truncation, ranks: Ranks, rank: usize) -> Self {
-        let mut layout = Self { n, kept, ranks, rank, lines: Arc::new([]) };
-        let (mut lines, mut start) = (Vec::new(), 0);
-        for k3 in layout.k3s() {
-            for k2 in layout.k2s() {
-                if let Some(reach) = kept.line_reach(k2, k3) {
-                    lines.push(Line { k2, k3, reach, start });
-                    start += 2 * reach as usize + 1;
-                }
-            }
-        }
-        layout.lines = lines.into();
-        layout
+        Self { n, kept, ranks, rank, lines: Arc::default() }
     }
 
     /// The same rank's share on `n` points a side, of those modes that `kept` keeps too.
@@ -140,21 +136,31 @@ impl Layout {
 
     /// This rank's lines, ordered by k₃ and then k₂.
     pub fn lines(&self) -> &[Line] {
-        &self.lines
+        self.lines.get_or_init(|| self.list_lines().collect())
+    }
+
+    fn list_lines(&self) -> impl Iterator<Item = Line> {
+        let keys = self.k3s().flat_map(|k3| self.k2s().map(move |k2| (k2, k3)));
+        let kept = keys.filter_map(|(k2, k3)| Some((k2, k3, self.kept.line_reach(k2, k3)?)));
+        kept.scan(0, |end, (k2, k3, reach)| {
+            let line = Line { k2, k3, reach, start: *end };
+            *end = line.indices().end;
+            Some(line)
+        })
     }
 
     pub fn line(&self, k2: i32, k3: i32) -> Option<&Line> {
-        let found = self.lines.binary_search_by_key(&(k3, k2), |line| (line.k3, line.k2));
-        found.ok().map(|index| &self.lines[index])
+        let found = self.lines().binary_search_by_key(&(k3, k2), |line| (line.k3, line.k2));
+        found.ok().map(|index| &self.lines()[index])
     }
 
     pub fn mode_count(&self) -> usize {
-        self.lines.last().map_or(0, |line| line.indices().end)
+        self.list_lines().last().map_or(0, |line| line.indices().end)
     }
 
     /// The wavevectors of this rank's modes, in storage order.
     pub fn wavevectors(&self) -> impl Iterator<Item = Wavevector> {
-        self.lines.iter().flat_map(|l| (-l.reach..l.reach + 1).map(|k1| [k1, l.k2, l.k3]))
+        self.lines().iter().flat_map(|l| (-l.reach..l.reach + 1).map(|k1| [k1, l.k2, l.k3]))
     }
 }
 

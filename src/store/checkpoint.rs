@@ -51,13 +51,13 @@ fn checksum<'a>(comm: &Comm, lines: impl Iterator<Item = LineOfModes<'a>>) -> Re
         xxh3_64_with_seed(bytemuck::cast_slice(modes), bytemuck::cast(key))
     };
     let own = lines.map(hash).fold(0, u64::wrapping_add);
-    Ok(comm.all_gather(own)?.into_iter().fold(0, u64::wrapping_add))
+    Ok(comm.count(own)?.1)
 }
 
 /// Where this rank's `count` items start, and the number of all.
 fn offset_of(comm: &Comm, count: usize) -> Result<(usize, usize)> {
-    let counts = comm.all_gather(count)?;
-    Ok((counts[..comm.rank()].iter().sum(), counts.iter().sum()))
+    let (before, total) = comm.count(count as u64)?;
+    Ok((before as usize, total as usize))
 }
 
 /// Writes the newest checkpoint of `folder`, and keeps the one before it.
