@@ -13,7 +13,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 PEERS = ROOT / ".toolchain/peers"
-PACKAGES = ["python 3.13.*", "openmpi", "fftw * mpi_openmpi*", "mpi4py", "pip", "fluidfft-fftwmpi"]
+PACKAGES = ["python 3.12.*", "pip", "pkg-config", "openmpi 5.*", "fftw * mpi_openmpi*", "mpi4py"]
 SOURCES = ROOT / "benches/peers"
 
 
@@ -31,9 +31,15 @@ def prepare_peers() -> Path:
     program = PEERS / "bin/nine_transforms"
     if not program.exists():
         subprocess.check_call([sys.executable, ROOT / "tools/toolchain.py", PEERS, *PACKAGES])
-        subprocess.check_call([PEERS / "bin/python", "-m", "pip", "install", "-q", "fluidsim", "pyfftw"])
-        build = ["cc", "-O2", str(SOURCES / "nine_transforms.c"), "-o", str(program)]
-        build += [f"-I{PEERS}/include", f"-L{PEERS}/lib", f"-Wl,-rpath,{PEERS}/lib"]
+        paths = [f"-I{PEERS}/include", f"-L{PEERS}/lib", f"-Wl,-rpath,{PEERS}/lib"]
+        # fluidfft's MPI plug-in is compiled here, against the same FFTW.
+        environment = os.environ | {"PATH": f"{PEERS}/bin:{os.environ['PATH']}"}
+        environment |= {"OMPI_CC": "cc", "OMPI_CXX": "c++", "CXXFLAGS": paths[0]}
+        environment |= {"LDFLAGS": " ".join(paths[1:])}
+        install = [f"{PEERS}/bin/python", "-m", "pip", "install", "--quiet"]
+        install += ["fluidsim", "pyfftw", "fluidfft-fftw", "fluidfft-fftwmpi"]
+        subprocess.check_call(install, env=environment)
+        build = ["cc", "-O2", str(SOURCES / "nine_transforms.c"), "-o", str(program), *paths]
         subprocess.check_call([*build, "-lfftw3_mpi", "-lfftw3", "-lmpi", "-lm"])
     return program
 
