@@ -131,7 +131,11 @@ fn init_writes_every_example_and_overwrites_no_edit() {
     succeed(&mut init());
     for path in ["input", "jobs", "postproc"].iter().flat_map(|name| files_in(&repository(name))) {
         let copy = scratch.path("new").join(path.strip_prefix(repository("")).unwrap());
-        assert!(fs::read(copy).ok() == fs::read(&path).ok(), "{} is not in src/cli/init.rs", path.display());
+        assert!(
+            fs::read(copy).ok() == fs::read(&path).ok(),
+            "{} is not in src/cli/init.rs",
+            path.display()
+        );
     }
     let mode = scratch.path("new/jobs/submit").metadata().unwrap().permissions().mode();
     assert_ne!(mode & 0o100, 0);

@@ -39,6 +39,15 @@ fn a_forced_run_is_the_same_on_any_ranks() {
 }
 
 #[test]
+fn messages_give_the_bits_that_shared_memory_does() {
+    let scratch = Scratch::with_case(FORCED);
+    // Large enough that the planes travel in several batches.
+    let settings = ["grid.n=125", "time.end=0.002", "compute.ranks=[3,1]", "output.snapshot_every="];
+    succeed(scratch.command(launch(3), "sent", &settings).env("PROUDMAN_SHARED_MEMORY", "0"));
+    Run(scratch.path("sent")).assert_identical(&scratch.run(3, "shared", &settings));
+}
+
+#[test]
 fn ranks_that_own_no_mode_and_no_database_point_take_part() {
     let scratch = Scratch::with_case(FORCED);
     let common = ["grid.n=9", "forcing.kmax=2.5", "database.n=4", "time.end=0.1"];
@@ -105,6 +114,7 @@ fn a_field_is_read_at_any_resolution_and_about_any_axis() {
 fn check_predicts_the_traffic_that_a_step_has() {
     let scratch = Scratch::with_case(FORCED);
     let mut bench = launch(6);
+    bench.env("PROUDMAN_SHARED_MEMORY", "0");
     bench.args(["bench", "--n", "50", "--ranks", "3x2", "--seconds", "0"]);
     let measured = succeed(&mut bench);
     let sent = measured.split("rank 0 sends ").nth(1).unwrap().split(" in a step").next().unwrap();

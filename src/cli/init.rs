@@ -59,7 +59,8 @@ impl Init {
         for (name, content) in FILES {
             let path = self.folder.join(name);
             let folder = path.parent().unwrap_or(&self.folder);
-            fs::create_dir_all(folder).with_context(|| format!("cannot write {}", folder.display()))?;
+            fs::create_dir_all(folder)
+                .with_context(|| format!("cannot write {}", folder.display()))?;
             atomic::write(&path, content)?;
             if content.starts_with(b"#!") {
                 // Whoever may read a script may run it.
@@ -67,6 +68,9 @@ impl Init {
                 fs::set_permissions(&path, PermissionsExt::from_mode(mode | (mode & 0o444) >> 2))?;
             }
         }
-        super::print(&format!("wrote input/, jobs/, postproc/ and tools/ in {}", self.folder.display()))
+        super::print(&format!(
+            "wrote input/, jobs/, postproc/ and tools/ in {}",
+            self.folder.display()
+        ))
     }
 }

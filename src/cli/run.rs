@@ -44,7 +44,6 @@ impl Run {
         parallel::with_ranks(|world, speaker| {
             let source =
                 world.on_root(|| Source::read(&self.source.case, &self.source.overrides))?;
-            let device = world.on_root(|| Ok(source.case()?.compute.device))?.resolve(&world)?;
             let mut case = world.agree(source.case())?;
             case.compute.device = case.compute.device.resolve(&world)?;
             case.settle(world.size()).map_err(|error| source.locate(error))?;

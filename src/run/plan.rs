@@ -63,7 +63,7 @@ impl fmt::Display for Plan<'_> {
         let Traffic { messages, bytes: sent } = cpu::traffic(layout, precision);
         writeln!(
             out,
-            "traffic      {messages} messages and {} from each rank in a step",
+            "traffic      {messages} messages and {} from each rank in a step, if no two share a node",
             bytes(sent)
         )?;
 

@@ -1,11 +1,8 @@
-//! The unit of all CPU arrays, and the memory that holds it.
+//! The unit of all CPU arrays.
 
-use std::marker::PhantomData;
-use std::ops::{Add, Deref, DerefMut, Sub};
+use std::ops::{Add, Sub};
 
-use anyhow::{Context, Result};
 use bytemuck::{Pod, Zeroable};
-use memmap2::{Advice, MmapMut};
 use num_complex::Complex64;
 use num_traits::AsPrimitive;
 
@@ -96,56 +93,5 @@ impl<V: Vector> Cell<V> {
     pub fn set_lane(&mut self, lane: usize, value: Complex64) {
         self.re.lanes_mut()[lane] = Real::of(value.re);
         self.im.lanes_mut()[lane] = Real::of(value.im);
-    }
-}
-
-/// A zeroed array on huge pages, which strided passes need to stay within the TLB. It never moves,
-/// so tables may point into it.
-pub struct Buffer<T> {
-    map: MmapMut,
-    start: *mut T,
-    len: usize,
-    owns: PhantomData<T>,
-}
-
-impl<T: Pod> Buffer<T> {
-    pub fn zeros(len: usize) -> Result<Self> {
-        const HUGE_PAGE: usize = 2 << 20;
-        let bytes = len.checked_mul(size_of::<T>()).context("an array is too large to address")?;
-        let rounded = if bytes > HUGE_PAGE / 8 { bytes.next_multiple_of(HUGE_PAGE) } else { bytes };
-        let mut map = MmapMut::map_anon(rounded.max(1))
-            .with_context(|| format!("cannot allocate {bytes} bytes: use more nodes"))?;
-        // Only advice: the array works without it.
-        map.advise(Advice::HugePage).ok();
-        Ok(Self { start: map.as_mut_ptr().cast(), map, len, owns: PhantomData })
-    }
-
-    /// The address of element `index`, for a table.
-    pub fn at(&self, index: usize) -> *mut T {
-        debug_assert!(index * size_of::<T>() <= self.map.len());
-        self.start.wrapping_add(index)
-    }
-
-    /// `len` elements from `first`, for a message.
-    pub fn span(&self, first: usize, len: usize) -> *mut [T] {
-        assert!(len == 0 || first + len <= self.len);
-        std::ptr::slice_from_raw_parts_mut(self.start.wrapping_add(first), len)
-    }
-}
-
-impl<T: Pod> Deref for Buffer<T> {
-    type Target = [T];
-    #[inline(always)]
-    fn deref(&self) -> &[T] {
-        // SAFETY: the mapping is page-aligned, and holds `len` initialised elements.
-        unsafe { std::slice::from_raw_parts(self.start, self.len) }
-    }
-}
-
-impl<T: Pod> DerefMut for Buffer<T> {
-    #[inline(always)]
-    fn deref_mut(&mut self) -> &mut [T] {
-        // SAFETY: as in `deref`.
-        unsafe { std::slice::from_raw_parts_mut(self.start, self.len) }
     }
 }

@@ -4,7 +4,8 @@
 
 use anyhow::Result;
 
-use super::cell::{Buffer, Cell};
+use super::buffer::Buffer;
+use super::cell::Cell;
 use super::fft::{Ahead, Cells, Fft, Table};
 use super::simd::Vector;
 use crate::grid::{Layout, Line};
@@ -61,8 +62,8 @@ pub struct Part<V> {
     /// Cells from one x₁ to the next.
     pub pitch: usize,
     pub cells: Buffer<Cell<V>>,
-    /// Field 0 of column 0, for each x₁.
-    table: Table<V>,
+    /// Field 0 of column 0, for each x₁: as the inverse transform writes, and the forward reads.
+    tables: [Table<V>; 2],
 }
 
 /// An odd pitch spreads a column over all cache sets.
@@ -81,19 +82,17 @@ pub struct Columns<V: Vector> {
 }
 
 impl<V: Vector> Columns<V> {
-    pub fn new(layout: &Layout, fields: usize) -> Result<Self> {
+    /// If `shared`, the ranks of this node may reach into them.
+    pub fn new(layout: &Layout, fft: &Fft<V>, fields: usize, shared: bool) -> Result<Self> {
         let (n, reach) = (layout.n, layout.kept.reach[0]);
         let list = Column::all(layout, V::LANES);
         let part = |first: usize| {
             let fields = PART.min(fields - first);
             let pitch = pitch(list.len(), fields);
-            let cells = Buffer::zeros(n * pitch)?;
-            Ok(Part {
-                fields,
-                pitch,
-                table: (0..n).map(|x1| cells.at(x1 * pitch)).collect(),
-                cells,
-            })
+            let cells =
+                if shared { Buffer::shareable(n * pitch)? } else { Buffer::zeros(n * pitch)? };
+            let table: Table<V> = (0..n).map(|x1| cells.at(x1 * pitch)).collect();
+            Ok(Part { fields, pitch, cells, tables: [fft.writing(&table), fft.reading(&table)] })
         };
         let parts = (0..fields).step_by(PART).map(part).collect::<Result<_>>()?;
         let rows = 2 * reach as usize + 1;
@@ -104,13 +103,14 @@ impl<V: Vector> Columns<V> {
             inverse_from[index_of(-k1, n)] = spectrum.at(row).cast();
             forward_to[index_of(k1, n)] = spectrum.at(row).cast();
         }
+        let (inverse_from, forward_to) = (fft.reading(&inverse_from), fft.writing(&forward_to));
         Ok(Self { list, parts, reach, spectrum, inverse_from, forward_to })
     }
 
     /// One field of one column, at every x₁.
-    pub fn cells(&self, column: usize, field: usize) -> Cells<'_, V> {
+    pub fn cells(&self, column: usize, field: usize, forward: bool) -> Cells<'_, V> {
         let part = &self.parts[field / PART];
-        Cells::new(&part.table, column * part.fields + field % PART)
+        Cells::new(&part.tables[usize::from(forward)], column * part.fields + field % PART)
     }
 
     /// The fields of `column` from k₁ = −reach to reach: what `forward` wrote and `inverse` reads.
@@ -122,7 +122,7 @@ impl<V: Vector> Columns<V> {
     pub fn forward(&self, fft: &Fft<V>, column: usize, field: usize, ahead: Ahead<V>) {
         assert!(column < self.list.len());
         // SAFETY: both tables point into our own buffers, and `&self` rules out `spectrum`'s borrow.
-        unsafe { fft.run(self.cells(column, field), Cells::new(&self.forward_to, field), ahead) };
+        unsafe { fft.run(self.cells(column, field, true), Cells::new(&self.forward_to, field), ahead) };
     }
 
     pub fn inverse(&self, fft: &Fft<V>, column: usize, field: usize, ahead: Ahead<V>) {
@@ -132,7 +132,7 @@ impl<V: Vector> Columns<V> {
             for row in (0..middle - reach).chain(middle + reach + 1..=2 * middle) {
                 (*self.spectrum.at(row))[field] = bytemuck::Zeroable::zeroed();
             }
-            fft.run(Cells::new(&self.inverse_from, field), self.cells(column, field), ahead);
+            fft.run(Cells::new(&self.inverse_from, field), self.cells(column, field, false), ahead);
         }
     }
 }

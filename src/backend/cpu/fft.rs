@@ -9,15 +9,16 @@ use std::f64::consts::TAU;
 
 use anyhow::Result;
 
+use super::buffer::Buffer;
 use super::butterfly::{Middle, RADICES};
-use super::cell::{Buffer, Cell};
+use super::cell::Cell;
 use super::fftw::Fftw;
-use super::pass;
+use super::pass::{self, Kernel};
 use super::simd::{Real, Vector};
 
 pub type Table<V> = Vec<*mut Cell<V>>;
 
-/// The n cells at `table[j] + offset`.
+/// The n cells at `table[j] + offset`, in the order of [`Fft::reading`] or [`Fft::writing`].
 pub struct Cells<'a, V> {
     table: &'a [*mut Cell<V>],
     offset: usize,
@@ -71,7 +72,7 @@ pub enum Input<'a, V> {
     Product(Product<'a, V>),
 }
 
-/// One pass: with G = n/R groups, butterfly g takes cells g, g + G, … of `from` to the same of `to`.
+/// One pass: butterfly g takes the R cells from g·R of `from` to the same of `to`.
 #[derive(Clone, Copy)]
 pub struct Sweep<'a, V: Vector> {
     pub from: Input<'a, V>,
@@ -84,7 +85,9 @@ pub struct Sweep<'a, V: Vector> {
 
 struct Pass<V: Vector> {
     radix: usize,
-    /// Where its cells are in the scratch line.
+    /// For cells, and for a product.
+    kernels: [Kernel<V>; 2],
+    /// Where its cells are in the scratch line, butterfly by butterfly.
     slots: Table<V>,
     twiddles: Vec<[V::Real; 2]>,
 }
@@ -107,7 +110,7 @@ pub struct Fft<V: Vector> {
     middles: *mut [Middle<V>; 2],
     pub input: Table<V>,
     pub output: Table<V>,
-    /// The place of each input in the order in which the first pass reads them.
+    /// The place of each input in the order of `reading`.
     pub order: Vec<usize>,
 }
 
@@ -129,7 +132,8 @@ impl<V: Vector> Fft<V> {
                 let (sin, cos) = (-TAU * (block * r * stride) as f64 / n as f64).sin_cos();
                 twiddles.push([Real::of(cos), Real::of(sin)]);
             }
-            passes.push(Pass { radix, slots: std::mem::replace(&mut slots, next), twiddles });
+            let slots = by_butterfly(&std::mem::replace(&mut slots, next), radix);
+            passes.push(Pass { radix, kernels: pass::kernels(radix, stride * radix < n), slots, twiddles });
             stride *= radix;
         }
         let fftw = passes.is_empty().then(|| Fftw::new(n, V::LANES)).transpose()?;
@@ -137,6 +141,16 @@ impl<V: Vector> Fft<V> {
         let order = (0..n).map(|j| j % (n / first) * first + j / (n / first)).collect();
         let middles = scratch.at(n + n / 16).cast();
         Ok(Self { n, passes, fftw, _scratch: scratch, middles, input, output: slots, order })
+    }
+
+    /// Puts the n inputs in the order in which the transform reads them.
+    pub fn reading<T: Copy>(&self, inputs: &[T]) -> Vec<T> {
+        by_butterfly(inputs, self.passes.first().map_or(1, |pass| pass.radix))
+    }
+
+    /// Puts the n outputs in the order in which the transform writes them.
+    pub fn writing<T: Copy>(&self, outputs: &[T]) -> Vec<T> {
+        by_butterfly(outputs, self.passes.last().map_or(1, |pass| pass.radix))
     }
 
     /// to\[k\] = Σ from\[j\] exp(−2πi jk/n).
@@ -152,10 +166,12 @@ impl<V: Vector> Fft<V> {
     /// Transforms `product` into the scratch line, to be read through `output`.
     pub fn run_product(&self, product: Product<V>, ahead: Ahead<V>) {
         assert!(product.a.len() == self.n && product.b.len() == self.n);
+        let output = self.passes.last().map_or(&self.output, |pass| &pass.slots);
         // SAFETY: the output is our own.
-        unsafe { self.run_passes(Input::Product(product), Cells::new(&self.output, 0), ahead) }
+        unsafe { self.run_passes(Input::Product(product), Cells::new(output, 0), ahead) }
     }
 
+    #[inline(always)]
     unsafe fn run_passes(&self, from: Input<V>, to: Cells<V>, ahead: Ahead<V>) {
         ahead
             .into_iter()
@@ -175,9 +191,15 @@ impl<V: Vector> Fft<V> {
                 twiddles: &pass.twiddles,
                 middles: self.middles,
             };
-            unsafe { pass::run(pass.radix, !last, &sweep) };
+            unsafe { pass.kernels[usize::from(matches!(sweep.from, Input::Product(_)))](&sweep) };
         }
     }
+}
+
+/// With G groups, butterfly g takes items g, g + G, ….
+fn by_butterfly<T: Copy>(items: &[T], radix: usize) -> Vec<T> {
+    let groups = items.len() / radix;
+    (0..groups).flat_map(|g| (0..radix).map(move |r| items[g + groups * r])).collect()
 }
 
 /// The factors of `n`, none above `limit`, that make the fewest and the most even passes.
@@ -207,7 +229,8 @@ mod tests {
             cells[j].set_lane(lane, value(j, lane));
         }
         let table: Table<V> = (0..n).map(|j| cells.at(j)).collect();
-        unsafe { fft.run(Cells::new(&table, 0), Cells::new(&table, n), [None, None]) };
+        let (from, to) = (fft.reading(&table), fft.writing(&table));
+        unsafe { fft.run(Cells::new(&from, 0), Cells::new(&to, n), [None, None]) };
         let mut worst = 0.0f64;
         for (k, lane) in (0..n).flat_map(|k| [(k, 0), (k, V::LANES - 1)]) {
             let turn = |j: usize| Complex64::cis(-TAU * (j * k % n) as f64 / n as f64);

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use anyhow::{Result, ensure};
 use num_complex::Complex64;
 
-use super::cell::Buffer;
+use super::buffer::Buffer;
 use super::fft::{Cells, Input, Product};
 use super::simd::Vector;
 

@@ -4,6 +4,7 @@
 //! along x₂ and x₃, forms the products, and comes forward again; the physical field never leaves
 //! the cache. The second, over columns, goes forward along x₁, does the stage, and goes inverse.
 
+mod buffer;
 mod butterfly;
 mod cell;
 mod columns;

@@ -11,68 +11,62 @@ use super::simd::{Vector, prefetch};
 
 /// # Safety
 /// As for [`super::fft::Fft::run`], with as many cells in each table as there are twiddles.
-pub unsafe fn run<V: Vector>(radix: usize, twiddled: bool, sweep: &Sweep<V>) {
-    unsafe {
-        match radix {
-            2 => of_radix::<V, 2>(twiddled, sweep),
-            3 => of_radix::<V, 3>(twiddled, sweep),
-            4 => of_radix::<V, 4>(twiddled, sweep),
-            5 => of_radix::<V, 5>(twiddled, sweep),
-            6 => of_radix::<V, 6>(twiddled, sweep),
-            8 => of_radix::<V, 8>(twiddled, sweep),
-            10 => of_radix::<V, 10>(twiddled, sweep),
-            12 => of_radix::<V, 12>(twiddled, sweep),
-            _ => of_radix::<V, 16>(twiddled, sweep),
-        }
+pub type Kernel<V> = unsafe fn(&Sweep<V>);
+
+/// The kernel that reads cells, and the one that reads a product.
+pub fn kernels<V: Vector>(radix: usize, twiddled: bool) -> [Kernel<V>; 2] {
+    fn of<V: Vector, const R: usize>(twiddled: bool) -> [Kernel<V>; 2] {
+        [if twiddled { from_cells::<V, R, true> } else { from_cells::<V, R, false> }, from_product::<V, R>]
+    }
+    match radix {
+        2 => of::<V, 2>(twiddled),
+        3 => of::<V, 3>(twiddled),
+        4 => of::<V, 4>(twiddled),
+        5 => of::<V, 5>(twiddled),
+        6 => of::<V, 6>(twiddled),
+        8 => of::<V, 8>(twiddled),
+        10 => of::<V, 10>(twiddled),
+        12 => of::<V, 12>(twiddled),
+        _ => of::<V, 16>(twiddled),
     }
 }
 
-unsafe fn of_radix<V: Vector, const R: usize>(twiddled: bool, sweep: &Sweep<V>) {
-    let groups = sweep.twiddles.len() / R;
+unsafe fn from_cells<V: Vector, const R: usize, const TWIDDLED: bool>(sweep: &Sweep<V>) {
+    let Input::Cells(from) = sweep.from else { unreachable!() };
     unsafe {
-        match sweep.from {
-            Input::Cells(from) if twiddled => butterflies::<V, R, true>(
-                *sweep,
-                #[inline(always)]
-                move |g, r| *from.at(g + groups * r),
-            ),
-            Input::Cells(from) => butterflies::<V, R, false>(
-                *sweep,
-                #[inline(always)]
-                move |g, r| *from.at(g + groups * r),
-            ),
-            Input::Product(Product { a, b, squares }) => {
-                let s = if squares { 1.0 } else { 0.0 };
-                butterflies::<V, R, true>(
-                    *sweep,
-                    #[inline(always)]
-                    move |g, r| {
-                        Product::of(
-                            *a.get_unchecked(g * R + r),
-                            *b.get_unchecked(g * R + r),
-                            V::of(s),
-                        )
-                    },
-                );
-            }
-        }
+        butterflies::<V, R, TWIDDLED>(
+            sweep,
+            #[inline(always)]
+            move |j| *from.at(j),
+        );
     }
 }
 
-/// `load(g, r)` is input r of butterfly g.
+unsafe fn from_product<V: Vector, const R: usize>(sweep: &Sweep<V>) {
+    let Input::Product(Product { a, b, squares }) = sweep.from else { unreachable!() };
+    let s = f64::from(squares);
+    unsafe {
+        butterflies::<V, R, true>(
+            sweep,
+            #[inline(always)]
+            move |j| Product::of(*a.get_unchecked(j), *b.get_unchecked(j), V::of(s)),
+        );
+    }
+}
+
 #[inline(always)]
 unsafe fn butterflies<V: Vector, const R: usize, const TWIDDLED: bool>(
-    sweep: Sweep<V>,
-    load: impl Fn(usize, usize) -> Cell<V> + Copy,
+    sweep: &Sweep<V>,
+    load: impl Fn(usize) -> Cell<V> + Copy,
 ) {
     V::vectorized(
         #[inline(always)]
         move || unsafe {
-            let (Sweep { to, ahead, twiddles, middles, .. }, load) = (sweep, load);
+            let (Sweep { to, ahead, twiddles, middles, .. }, load) = (*sweep, load);
             let groups = twiddles.len() / R;
-            // A butterfly too large for the registers goes through memory between its halves. Each
+            // A butterfly that fills the registers goes through memory between its halves. Each
             // first half then runs one butterfly early, so that the second never waits for it.
-            let lag = usize::from(4 * R > V::REGISTERS + 16);
+            let lag = usize::from(2 * R >= V::REGISTERS);
             let mut registers: Middle<V> = Zeroable::zeroed();
             for g in 0..groups + lag {
                 if g < groups {
@@ -85,7 +79,7 @@ unsafe fn butterflies<V: Vector, const R: usize, const TWIDDLED: bool>(
                     }
                     first_half::<V, R>(
                         #[inline(always)]
-                        |r| load(g, r),
+                        |r| load(g * R + r),
                         if lag == 0 { &mut registers } else { &mut (*middles)[g % 2] },
                     );
                 }
@@ -94,7 +88,7 @@ unsafe fn butterflies<V: Vector, const R: usize, const TWIDDLED: bool>(
                 second_half::<V, R>(
                     if lag == 0 { &registers } else { &(*middles)[g % 2] },
                     #[inline(always)]
-                    |r| to.at(g + groups * r),
+                    |r| to.at(g * R + r),
                     #[inline(always)]
                     |r, y| {
                         let [cos, sin] = *twiddles.get_unchecked(g * R + r);

@@ -8,12 +8,33 @@ use anyhow::Result;
 use bytemuck::Zeroable;
 use seq_macro::seq;
 
-use super::cell::{Buffer, Cell};
+use super::buffer::Buffer;
+use super::cell::Cell;
 use super::columns::PART;
 use super::fft::{Cells, Fft, Product, Table};
 use super::simd::{MAX_LANES, Vector, transpose};
 use crate::comm::{Channel, Comm, MpiResult, Requests};
 use crate::grid::{Layout, split};
+
+/// Evaluates `$row` for each lane `$i`, transposes that square, and assigns its rows to `$place`.
+macro_rules! transposed {
+    (|$i:ident| $row:expr => $place:expr) => {{
+        let mut rows = [V::zeroed(); MAX_LANES];
+        seq!(lane in 0..16 {
+            let $i: usize = lane;
+            if $i < V::LANES {
+                rows[$i] = $row;
+            }
+        });
+        transpose(&mut rows);
+        seq!(lane in 0..16 {
+            let $i: usize = lane;
+            if $i < V::LANES {
+                $place = rows[$i];
+            }
+        });
+    }};
+}
 
 /// The lines along x₃ at one x₁ and 2·LANES neighbouring x₂.
 #[derive(Clone, Copy)]
@@ -30,8 +51,10 @@ pub struct Block {
 struct Tile<V> {
     /// Its cell of field 0, plane 0 and our first x₂.
     start: *mut Cell<V>,
-    /// The k₃ of each lane that has one.
-    k3s: Vec<usize>,
+    /// For each lane, where the inverse transform reads k₃ and −k₃.
+    inputs: Vec<[*mut Cell<V>; 2]>,
+    /// Where the forward transform leaves them.
+    outputs: Vec<[*mut Cell<V>; 2]>,
 }
 
 pub struct Points<V: Vector> {
@@ -46,7 +69,8 @@ pub struct Points<V: Vector> {
     ours: Buffer<Cell<V>>,
     /// Each peer's k₃ at our x₂.
     theirs: Buffer<Cell<V>>,
-    along_x2: Table<V>,
+    /// As the inverse transform writes, and as the forward one reads.
+    along_x2: [Table<V>; 2],
     tiles: Vec<Tile<V>>,
     /// The transform's own input, with zeros for the pruned k₃.
     padded: Table<V>,
@@ -55,6 +79,8 @@ pub struct Points<V: Vector> {
     /// The last block's fields, each in the transform's `order` and followed by a zero.
     values: Buffer<Cell<V>>,
     along_x3: Table<V>,
+    /// A whole tile that stands in for one cut by the pencil's edge, a twin of k₃ = 0, and waste.
+    spare: Buffer<Cell<V>>,
 }
 
 /// Cells from one to the next in `[peer][field][plane][tile][x₂]`.
@@ -72,23 +98,33 @@ impl<V: Vector> Points<V> {
         let strides = strides(layout, V::LANES, fields, batch);
         let ours = Buffer::zeros(p2 * strides[0])?;
         let theirs = Buffer::zeros(if p2 > 1 { p2 * strides[0] } else { 0 })?;
+        let (values, spare) = (Buffer::zeros(PART * (n + 1))?, Buffer::zeros(2 * V::LANES + 2)?);
+        let (zero, twin, waste) =
+            (values.at(n), spare.at(2 * V::LANES), spare.at(2 * V::LANES + 1));
+        let tile = |start, first: usize| {
+            let k3s = || (first..).step_by(p2).take(V::LANES);
+            let inputs = k3s().map(|k| match k {
+                0 => [fft.input[0], twin],
+                _ if k <= reach => [fft.input[n - k], fft.input[k]],
+                _ => [waste; 2],
+            });
+            let outputs = k3s().map(|k| {
+                if k <= reach { [fft.output[k], fft.output[(n - k) % n]] } else { [zero; 2] }
+            });
+            Tile { start, inputs: inputs.collect(), outputs: outputs.collect() }
+        };
         let (mut along_x2, mut tiles) = (Vec::new(), Vec::new());
         for peer in 0..p2 {
-            along_x2
-                .extend((0..split(n, p2, peer).len()).map(|x2| ours.at(peer * strides[0] + x2)));
-            let buffer = if peer == own { &ours } else { &theirs };
-            let k3s: Vec<usize> = (peer..=reach).step_by(p2).collect();
-            tiles.extend(k3s.chunks(V::LANES).enumerate().map(|(index, k3s)| Tile {
-                start: buffer.at(peer * strides[0] + index * strides[3]),
-                k3s: k3s.to_vec(),
-            }));
+            let (buffer, first) = (if peer == own { &ours } else { &theirs }, peer * strides[0]);
+            along_x2.extend((0..split(n, p2, peer).len()).map(|x2| ours.at(first + x2)));
+            let k3s = (peer..=reach).step_by(p2 * V::LANES).enumerate();
+            tiles.extend(k3s.map(|(index, k3)| tile(buffer.at(first + index * strides[3]), k3)));
         }
-        let values = Buffer::zeros(PART * (n + 1))?;
         let mut padded = fft.input.clone();
-        padded[reach + 1..n - reach].fill(values.at(n));
+        padded[reach + 1..n - reach].fill(zero);
         let cells =
             tiles.iter().flat_map(|tile| (0..2 * V::LANES).map(|x2| tile.start.wrapping_add(x2)));
-        let block = cells.chain(std::iter::repeat(values.at(n))).take(n).collect();
+        let block = cells.chain(std::iter::repeat(zero)).take(n).collect();
         Ok(Self {
             n,
             peers: (0..p2).map(|peer| layout.ranks.rank_at(i1, peer)).collect(),
@@ -97,12 +133,13 @@ impl<V: Vector> Points<V> {
             strides,
             ours,
             theirs,
-            along_x2,
+            along_x2: [fft.writing(&along_x2), fft.reading(&along_x2)],
             tiles,
-            padded,
+            padded: fft.reading(&padded),
             block,
-            along_x3: fft.order.iter().map(|&place| values.at(place)).collect(),
+            along_x3: fft.writing(&fft.order).iter().map(|&place| values.at(place)).collect(),
             values,
+            spare,
         })
     }
 
@@ -111,9 +148,9 @@ impl<V: Vector> Points<V> {
     }
 
     /// One of our tiles at every x₂.
-    pub fn along_x2(&self, field: usize, plane: usize, tile: usize) -> Cells<'_, V> {
+    pub fn along_x2(&self, field: usize, plane: usize, tile: usize, forward: bool) -> Cells<'_, V> {
         let [_, per_field, per_plane, per_tile] = self.strides;
-        Cells::new(&self.along_x2, field * per_field + plane * per_plane + tile * per_tile)
+        Cells::new(&self.along_x2[usize::from(forward)], field * per_field + plane * per_plane + tile * per_tile)
     }
 
     /// Trades our k₃ at the peers' x₂ for their k₃ at ours, or `back`.
@@ -150,95 +187,62 @@ impl<V: Vector> Points<V> {
 
     /// Takes one field of a block to physical space.
     pub fn inverse(&mut self, fft: &Fft<V>, block: Block, field: usize) {
-        let n = self.n;
         let (offset, width) = self.locate(block, field);
-        let (tiles, input) = (&self.tiles, &fft.input[..n]);
-        // SAFETY: tiles point into our buffers, and x₂ stays within the pencil's width.
+        let (tiles, whole, mean) = (&self.tiles[..], self.spare.at(0), fft.input[0]);
+        if width < 2 * V::LANES {
+            self.spare[..2 * V::LANES].fill(Cell::zeroed());
+        }
+        // SAFETY: tiles point into our buffers and the scratch line, and x₂ stays within the width.
         V::vectorized(
             #[inline(always)]
-            || unsafe {
+            move || unsafe {
                 for tile in tiles {
-                    let cells = tile.start.add(offset);
-                    let a = gather(cells, width);
-                    let b = gather(cells.wrapping_add(V::LANES), width.saturating_sub(V::LANES));
-                    seq!(i in 0..16 {
-                        let lane: usize = i;
-                        if lane < V::LANES && let Some(&k) = tile.k3s.get(lane) {
-                            let a = Cell { re: a[0][lane], im: a[1][lane] };
-                            let b = Cell { re: b[0][lane], im: b[1][lane] };
-                            if k == 0 {
-                                **input.get_unchecked(0) = Cell { re: a.re, im: b.re };
-                            } else {
-                                let (minus, plus) = a.minus_plus_i(b);
-                                **input.get_unchecked(n - k) = plus;
-                                **input.get_unchecked(k) = Cell { re: minus.re, im: b.re - a.im };
-                            }
-                        }
-                    });
+                    let mut cells = tile.start.add(offset);
+                    if width < 2 * V::LANES {
+                        whole.copy_from_nonoverlapping(cells, width);
+                        cells = whole;
+                    }
+                    // The lines a and b become a + ib, whose mode −k₃ is conj(a) + i conj(b).
+                    let (a, b) = (|row| *cells.add(row), |row| *cells.add(V::LANES + row));
+                    let inputs = tile.inputs.as_ptr();
+                    let to = |lane: usize, sign: usize| (*inputs.add(lane))[sign];
+                    transposed!(|i| a(i).re - b(i).im => (*to(i, 0)).re);
+                    transposed!(|i| a(i).im + b(i).re => (*to(i, 0)).im);
+                    transposed!(|i| a(i).re + b(i).im => (*to(i, 1)).re);
+                    transposed!(|i| b(i).re - a(i).im => (*to(i, 1)).im);
                 }
+                // At k₃ = 0 both are real, but for rounding that must not pass from one to the other.
+                *mean = (*mean + *whole.add(2 * V::LANES)).scaled(V::of(0.5));
             },
         );
-        let to = Cells::new(&self.along_x3, field * (n + 1));
+        let to = Cells::new(&self.along_x3, field * (self.n + 1));
         // SAFETY: `padded` is the transform's own input, and `to` is within `values`.
         unsafe { fft.run(Cells::new(&self.padded, 0), to, [None, None]) };
     }
 
     /// Takes `product` to one field of a block. The modes come out doubled, and not divided by n.
     pub fn forward(&self, fft: &Fft<V>, block: Block, field: usize, product: Product<V>) {
-        let (n, (offset, width)) = (self.n, self.locate(block, field));
+        let (offset, width) = self.locate(block, field);
         fft.run_product(product, [None, Some(Cells::new(&self.block, offset + 2 * V::LANES))]);
-        let (tiles, output) = (&self.tiles, &fft.output[..n]);
+        let (tiles, whole) = (&self.tiles[..], self.spare.at(0));
         // SAFETY: as in `inverse`.
         V::vectorized(
             #[inline(always)]
-            || unsafe {
+            move || unsafe {
                 for tile in tiles {
-                    let mut a = [[V::zeroed(); MAX_LANES]; 2];
-                    let mut b = a;
-                    seq!(i in 0..16 {
-                        let lane: usize = i;
-                        if lane < V::LANES && let Some(&k) = tile.k3s.get(lane) {
-                            let up = **output.get_unchecked(k);
-                            let down = **output.get_unchecked(if k == 0 { 0 } else { n - k });
-                            (a[0][lane], a[1][lane]) = (up.re + down.re, up.im - down.im);
-                            (b[0][lane], b[1][lane]) = (up.im + down.im, down.re - up.re);
-                        }
-                    });
-                    let cells = tile.start.add(offset);
-                    scatter(a, cells, width);
-                    scatter(b, cells.wrapping_add(V::LANES), width.saturating_sub(V::LANES));
+                    let cells = if width < 2 * V::LANES { whole } else { tile.start.add(offset) };
+                    let outputs = tile.outputs.as_ptr();
+                    let from = |lane: usize, sign: usize| *(*outputs.add(lane))[sign];
+                    let (a, b) = (|row| cells.add(row), |row| cells.add(V::LANES + row));
+                    transposed!(|i| from(i, 0).re + from(i, 1).re => (*a(i)).re);
+                    transposed!(|i| from(i, 0).im - from(i, 1).im => (*a(i)).im);
+                    transposed!(|i| from(i, 0).im + from(i, 1).im => (*b(i)).re);
+                    transposed!(|i| from(i, 1).re - from(i, 0).re => (*b(i)).im);
+                    if width < 2 * V::LANES {
+                        whole.copy_to_nonoverlapping(tile.start.add(offset), width);
+                    }
                 }
             },
         );
     }
-}
-
-/// The real and imaginary parts of up to `count` cells, transposed. Missing cells are zero.
-#[inline(always)]
-unsafe fn gather<V: Vector>(cells: *const Cell<V>, count: usize) -> [[V; MAX_LANES]; 2] {
-    let mut rows = [[V::zeroed(); MAX_LANES]; 2];
-    let zero = Cell::zeroed();
-    seq!(i in 0..16 {
-        let row: usize = i;
-        if row < V::LANES {
-            let cell = unsafe { *if row < count { cells.add(row) } else { &raw const zero } };
-            (rows[0][row], rows[1][row]) = (cell.re, cell.im);
-        }
-    });
-    transpose(&mut rows[0]);
-    transpose(&mut rows[1]);
-    rows
-}
-
-/// Undoes [`gather`].
-#[inline(always)]
-unsafe fn scatter<V: Vector>(mut rows: [[V; MAX_LANES]; 2], cells: *mut Cell<V>, count: usize) {
-    transpose(&mut rows[0]);
-    transpose(&mut rows[1]);
-    seq!(i in 0..16 {
-        let row: usize = i;
-        if row < V::LANES && row < count {
-            unsafe { *cells.add(row) = Cell { re: rows[0][row], im: rows[1][row] } };
-        }
-    });
 }

@@ -3,7 +3,8 @@
 use anyhow::Result;
 use num_traits::{AsPrimitive, Zero};
 
-use super::cell::{Buffer, Cell};
+use super::buffer::Buffer;
+use super::cell::Cell;
 use super::columns::{Column, MAX_FIELDS};
 use super::fft::{Cells, Engine, Product, Table};
 use super::points::Block;
@@ -27,7 +28,8 @@ pub struct Stepper<V: Vector> {
 
 impl<V: Vector> Stepper<V> {
     pub fn new(layout: &Layout, engine: Engine) -> Result<Self> {
-        let passes = Passes::new(layout, MAX_FIELDS, engine)?;
+        let refused = std::env::var_os("PROUDMAN_SHARED_MEMORY").is_some_and(|value| value == "0");
+        let passes = Passes::new(layout, MAX_FIELDS, engine, layout.ranks.0 > 1 && !refused)?;
         let cells = passes.columns.list.last().map_or(0, |column| column.cells().end);
         let stored = Buffer::<Stored<V>>::zeros(cells)?;
         let ramp = (0..layout.n).map(|j| stored.at(0).cast::<Cell<V>>().wrapping_add(j)).collect();
@@ -180,14 +182,14 @@ fn sweep<V: Vector>(
         let stretch = column.start * per_mode..column.cells().end * per_mode;
         let mut modes = stretch.step_by(layout.n).map(|first| Cells::new(ramp, first));
         for field in 0..inputs {
-            let next = (field < 2).then(|| columns.cells(index + 1, field));
+            let next = (field < 2).then(|| columns.cells(index + 1, field, true));
             let next = next.or_else(|| modes.next());
             columns.forward(fft, index, field, [modes.next(), next]);
         }
         let waves = Waves::new(layout, column);
         work(column, &waves, columns.spectrum(index), &mut stored[column.cells()]);
         for field in 0..outputs {
-            columns.inverse(fft, index, field, [Some(columns.cells(index + 1, field + 2)), None]);
+            columns.inverse(fft, index, field, [Some(columns.cells(index + 1, field + 2, true)), None]);
         }
     }
 }

@@ -21,7 +21,7 @@ pub struct Transform(Box<dyn Directions>);
 impl Transform {
     pub fn new(comm: &Comm, layout: &Layout) -> Result<Self> {
         comm.agree(with_widest!(Isa::detect(), f64, |V| {
-            Passes::<V>::new(layout, 1, Engine::Auto).map(|passes| Self(Box::new(passes)))
+            Passes::<V>::new(layout, 1, Engine::Auto, false).map(|passes| Self(Box::new(passes)))
         }))
     }
 
@@ -61,8 +61,9 @@ pub struct Passes<V: Vector> {
 }
 
 impl<V: Vector> Passes<V> {
-    pub fn new(layout: &Layout, fields: usize, engine: Engine) -> Result<Self> {
-        let (fft, columns) = (Fft::new(layout.n, engine)?, Columns::new(layout, fields)?);
+    pub fn new(layout: &Layout, fields: usize, engine: Engine, shared: bool) -> Result<Self> {
+        let fft = Fft::new(layout.n, engine)?;
+        let columns = Columns::new(layout, &fft, fields, shared)?;
         let planes = Planes::new(layout, &fft, &columns)?;
         Ok(Self { layout: layout.clone(), fft, columns, planes })
     }
