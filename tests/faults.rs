@@ -84,17 +84,10 @@ fn an_error_under_ulfm_still_fails_the_job() {
     assert!(refuse(&mut scratch.command(launch_tolerant(3), "out", &settings)).contains("blew up"));
 }
 
-/// The processes that a launcher has started.
-fn children(launcher: u32) -> Vec<i32> {
-    let lists = fs::read_dir(format!("/proc/{launcher}/task")).into_iter().flatten().flatten();
-    let lists = lists.filter_map(|task| fs::read_to_string(task.path().join("children")).ok());
-    lists.collect::<String>().split_whitespace().map(|pid| pid.parse().unwrap()).collect()
-}
-
-/// PROUDMAN_TRIALS sets the number of trials. In every other one a second rank dies soon after.
+/// In every other trial a second rank dies soon after.
 #[test]
 fn kills_from_outside_at_random_moments_change_nothing() {
-    let trials = std::env::var("PROUDMAN_TRIALS").map_or(4, |count| count.parse().unwrap());
+    let trials = trials(4);
     let scratch = Scratch::with_case(FORCED);
     // So many copies and files that a kill often falls into one.
     let common =

@@ -11,11 +11,11 @@ use common::*;
 use rand::{Rng, SeedableRng};
 
 /// Starts the case, and returns once it has logged one more checkpoint.
-fn start(scratch: &Scratch, out: &str, settings: &[&str]) -> Child {
+fn start(scratch: &Scratch, ranks: usize, out: &str, settings: &[&str]) -> Child {
     let run = Run(scratch.path(out));
     let before = run.events("checkpoint").len();
     let mut child =
-        scratch.command(launch(1), out, settings).stdout(Stdio::null()).spawn().unwrap();
+        scratch.command(launch(ranks), out, settings).stdout(Stdio::null()).spawn().unwrap();
     while run.events("checkpoint").len() == before && child.try_wait().unwrap().is_none() {
         std::thread::sleep(Duration::from_millis(2));
     }
@@ -47,19 +47,30 @@ fn a_complete_run_is_left_alone() {
 #[test]
 fn kills_at_random_moments_change_nothing() {
     let scratch = Scratch::with_case(FORCED);
+    let end = format!("time.end={}", trials(10) / 4 + 1);
     // So many files that most of the time goes into writing them.
-    let settings = ["time.end=4", "output.checkpoint_every=0.05", "output.snapshot_every=0.05"];
-    let whole = scratch.run(1, "whole", &settings);
+    let settings = [&end, "output.checkpoint_every=0.05", "output.snapshot_every=0.05"];
+    let whole = scratch.run(2, "whole", &settings);
     let mut random = rand_chacha::ChaCha8Rng::seed_from_u64(1);
-    for _ in 0..12 {
-        let mut child = start(&scratch, "broken", &settings);
+    let has_draft = |folder: &str| {
+        let files =
+            fs::read_dir(scratch.path("broken").join(folder)).into_iter().flatten().flatten();
+        files.into_iter().any(|file| file.path().extension().is_some_and(|end| end == "part"))
+    };
+    let mut drafts = 0;
+    for _ in 0..trials(10) {
+        let mut child = start(&scratch, 2, "broken", &settings);
         std::thread::sleep(Duration::from_micros(random.random_range(0..30_000)));
-        child.kill().unwrap();
+        let job = children(child.id()).into_iter().chain([child.id() as i32]);
+        job.for_each(|process| _ = unsafe { libc::kill(process, libc::SIGKILL) });
         child.wait().unwrap();
+        drafts += usize::from(["", "snapshots", "database"].into_iter().any(has_draft));
     }
-    let broken = scratch.run(1, "broken", &settings);
+    let broken = scratch.run(2, "broken", &settings);
     broken.assert_identical(&whole);
-    assert!(broken.events("resume").len() > 1);
+    let resumes = broken.events("resume").len();
+    println!("{resumes} resumes, {drafts} of them with a half-written file");
+    assert!(resumes > 1);
 }
 
 #[test]
@@ -68,7 +79,7 @@ fn signals_and_the_wall_limit_stop_at_a_checkpoint_and_a_second_job_is_kept_out(
     let endless = ["time.end=1e6", "output.snapshot_every=", "database=", "output.spectra_every=5"];
     let run = Run(scratch.path("out"));
     for signal in [libc::SIGUSR1, libc::SIGTERM] {
-        let mut child = start(&scratch, "out", &endless);
+        let mut child = start(&scratch, 1, "out", &endless);
         unsafe { libc::kill(child.id() as i32, libc::SIGSTOP) };
         if signal == libc::SIGUSR1 {
             assert!(scratch.refuse(1, "out", &endless).contains("another job"));

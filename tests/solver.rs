@@ -42,7 +42,8 @@ fn a_forced_run_is_the_same_on_any_ranks() {
 fn messages_give_the_bits_that_shared_memory_does() {
     let scratch = Scratch::with_case(FORCED);
     // Large enough that the planes travel in several batches.
-    let settings = ["grid.n=125", "time.end=0.002", "compute.ranks=[3,1]", "output.snapshot_every="];
+    let settings =
+        ["grid.n=125", "time.end=0.002", "compute.ranks=[3,1]", "output.snapshot_every="];
     succeed(scratch.command(launch(3), "sent", &settings).env("PROUDMAN_SHARED_MEMORY", "0"));
     Run(scratch.path("sent")).assert_identical(&scratch.run(3, "shared", &settings));
 }

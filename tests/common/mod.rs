@@ -56,6 +56,18 @@ fn launch_with(ranks: usize, options: &[&str]) -> Command {
     command
 }
 
+/// The processes that a launcher has started.
+pub fn children(launcher: u32) -> Vec<i32> {
+    let lists = fs::read_dir(format!("/proc/{launcher}/task")).into_iter().flatten().flatten();
+    let lists = lists.filter_map(|task| fs::read_to_string(task.path().join("children")).ok());
+    lists.collect::<String>().split_whitespace().map(|pid| pid.parse().unwrap()).collect()
+}
+
+/// The number of random trials: `usual`, unless PROUDMAN_TRIALS asks for another.
+pub fn trials(usual: usize) -> usize {
+    std::env::var("PROUDMAN_TRIALS").map_or(usual, |count| count.parse().unwrap())
+}
+
 pub fn text(output: &Output) -> String {
     [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes)).concat()
 }

@@ -122,7 +122,9 @@ impl<V: Vector> Columns<V> {
     pub fn forward(&self, fft: &Fft<V>, column: usize, field: usize, ahead: Ahead<V>) {
         assert!(column < self.list.len());
         // SAFETY: both tables point into our own buffers, and `&self` rules out `spectrum`'s borrow.
-        unsafe { fft.run(self.cells(column, field, true), Cells::new(&self.forward_to, field), ahead) };
+        unsafe {
+            fft.run(self.cells(column, field, true), Cells::new(&self.forward_to, field), ahead)
+        };
     }
 
     pub fn inverse(&self, fft: &Fft<V>, column: usize, field: usize, ahead: Ahead<V>) {

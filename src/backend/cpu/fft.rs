@@ -133,7 +133,12 @@ impl<V: Vector> Fft<V> {
                 twiddles.push([Real::of(cos), Real::of(sin)]);
             }
             let slots = by_butterfly(&std::mem::replace(&mut slots, next), radix);
-            passes.push(Pass { radix, kernels: pass::kernels(radix, stride * radix < n), slots, twiddles });
+            passes.push(Pass {
+                radix,
+                kernels: pass::kernels(radix, stride * radix < n),
+                slots,
+                twiddles,
+            });
             stride *= radix;
         }
         let fftw = passes.is_empty().then(|| Fftw::new(n, V::LANES)).transpose()?;

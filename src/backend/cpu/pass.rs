@@ -16,7 +16,10 @@ pub type Kernel<V> = unsafe fn(&Sweep<V>);
 /// The kernel that reads cells, and the one that reads a product.
 pub fn kernels<V: Vector>(radix: usize, twiddled: bool) -> [Kernel<V>; 2] {
     fn of<V: Vector, const R: usize>(twiddled: bool) -> [Kernel<V>; 2] {
-        [if twiddled { from_cells::<V, R, true> } else { from_cells::<V, R, false> }, from_product::<V, R>]
+        [
+            if twiddled { from_cells::<V, R, true> } else { from_cells::<V, R, false> },
+            from_product::<V, R>,
+        ]
     }
     match radix {
         2 => of::<V, 2>(twiddled),

@@ -257,8 +257,10 @@ impl<V: Vector> Planes<V> {
                     locate(next, tile + 1);
                     for within in 0..part.fields {
                         let field = index * PART + within;
-                        let (modes, points) =
-                            (Cells::new(table, within), self.points.along_x2(field, plane, tile, forward));
+                        let (modes, points) = (
+                            Cells::new(table, within),
+                            self.points.along_x2(field, plane, tile, forward),
+                        );
                         let (from, to) = if forward { (points, modes) } else { (modes, points) };
                         // SAFETY: the tables point into buffers of `self` and `columns`.
                         unsafe { fft.run(from, to, [Some(Cells::new(next, within)), None]) };

@@ -150,7 +150,10 @@ impl<V: Vector> Points<V> {
     /// One of our tiles at every x₂.
     pub fn along_x2(&self, field: usize, plane: usize, tile: usize, forward: bool) -> Cells<'_, V> {
         let [_, per_field, per_plane, per_tile] = self.strides;
-        Cells::new(&self.along_x2[usize::from(forward)], field * per_field + plane * per_plane + tile * per_tile)
+        Cells::new(
+            &self.along_x2[usize::from(forward)],
+            field * per_field + plane * per_plane + tile * per_tile,
+        )
     }
 
     /// Trades our k₃ at the peers' x₂ for their k₃ at ours, or `back`.

@@ -189,7 +189,12 @@ fn sweep<V: Vector>(
         let waves = Waves::new(layout, column);
         work(column, &waves, columns.spectrum(index), &mut stored[column.cells()]);
         for field in 0..outputs {
-            columns.inverse(fft, index, field, [Some(columns.cells(index + 1, field + 2, true)), None]);
+            columns.inverse(
+                fft,
+                index,
+                field,
+                [Some(columns.cells(index + 1, field + 2, true)), None],
+            );
         }
     }
 }
