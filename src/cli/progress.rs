@@ -1,6 +1,8 @@
 //! A run's progress: a bar on a terminal, and plain lines in a log.
 
+use std::fs;
 use std::io::{IsTerminal, Write};
+use std::iter::successors;
 use std::time::{Duration, Instant};
 
 use indicatif::{HumanDuration, ProgressBar, ProgressDrawTarget, ProgressStyle};
@@ -23,14 +25,21 @@ struct Running {
     next_line: Duration,
 }
 
-/// Open MPI gives every rank a terminal, even in a batch job; so ask where its launcher writes.
+/// Open MPI gives every rank a terminal, even in a batch job. So ask where the launcher writes: it
+/// is the first ancestor, past any wrapper, that does not share our output.
 fn is_watched() -> bool {
-    let launcher = format!("/proc/{}/fd/1", std::os::unix::process::parent_id());
-    let on_terminal = |path: std::path::PathBuf| {
-        path.starts_with("/dev/pts") || path.to_string_lossy().starts_with("/dev/tty")
+    let output_of = |process: &str| fs::read_link(format!("/proc/{process}/fd/1")).ok();
+    let parent_of = |process: &String| {
+        let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
+        Some(status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().to_owned())
     };
+    let mut outputs = successors(Some("self".into()), parent_of).map_while(|id| output_of(&id));
+    let ours = outputs.next();
+    let launcher = outputs.find(|output| Some(output) != ours.as_ref()).unwrap_or_default();
+    let is_terminal =
+        ["/dev/pts/", "/dev/tty"].map(|start| launcher.to_string_lossy().starts_with(start));
     std::io::stdout().is_terminal()
-        && (!super::parallel::is_launched() || std::fs::read_link(launcher).is_ok_and(on_terminal))
+        && (!super::parallel::is_launched() || is_terminal.contains(&true))
 }
 
 impl Watcher for Display {

@@ -34,7 +34,12 @@ impl Time {
     pub fn validate(&self) -> Result<(), Invalid> {
         not_negative("time.end", self.end)?;
         positive("time.cfl", self.cfl)?;
-        require!(self.cfl <= 2.5, "time.cfl", "= {} is unstable; use at most 1.35", self.cfl);
+        require!(
+            self.cfl <= 3.0,
+            "time.cfl",
+            "= {} is unstable; any flow is stable at 1.35",
+            self.cfl
+        );
         positive("time.min_dt", self.min_dt)?;
         self.dt.map_or(Ok(()), |dt| self.validate_interval("time.dt", dt))
     }
