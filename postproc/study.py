@@ -44,8 +44,8 @@ def read(path: Path) -> dict[str, Estimates]:
     except (KeyError, ValueError, csv.Error) as error:
         raise InputError(f"{path} is not as `proudman study` wrote it: {error!r}") from error
     grids: dict[str, Estimates] = defaultdict(lambda: defaultdict(dict))
-    for (grid, quantity, method), numbers in rows.items():
-        grids[grid][quantity][method] = np.array(numbers)
+    for (grid, quantity, method), table in rows.items():
+        grids[grid][quantity][method] = np.array(table)
     return grids
 
 
