@@ -8,6 +8,13 @@ pub struct Invalid {
     pub problem: String,
 }
 
+impl Invalid {
+    /// Blames an error on what `key` names, such as a file.
+    pub fn unusable(key: &str) -> impl FnOnce(anyhow::Error) -> Self {
+        move |error| Self { key: key.into(), problem: format!("is of no use: {error:#}") }
+    }
+}
+
 /// Returns an [`Invalid`] for `key` unless `holds`. The message continues the key as a sentence.
 macro_rules! require {
     ($holds:expr, $key:expr, $($problem:tt)+) => {{

@@ -11,6 +11,7 @@ use crate::grid::Ranks;
 use crate::invalid::require;
 use crate::run::Compute;
 use crate::run::bench::{self, Timing};
+use crate::run::nudging::bench::Observation;
 
 #[derive(clap::Args)]
 pub struct Bench {
@@ -27,6 +28,9 @@ pub struct Bench {
     /// What transforms the lines on a CPU
     #[arg(long, value_enum, default_value_t)]
     fft: Engine,
+    /// Times nudged steps, in turn with plain ones
+    #[arg(long, value_enum)]
+    nudging: Option<Observation>,
     /// How long to step for
     #[arg(long, default_value_t = 3.0)]
     seconds: f64,
@@ -44,7 +48,7 @@ fn process_grid(text: &str) -> Result<Ranks, &'static str> {
 impl Bench {
     pub fn execute(self) -> ExitCode {
         parallel::with_ranks(|world, _| {
-            let Self { n, precision, device, ranks, fft, seconds, json } = self;
+            let Self { n, precision, device, ranks, fft, nudging, seconds, json } = self;
             require!(
                 (0.0..=3600.0).contains(&seconds),
                 "--seconds",
@@ -58,7 +62,7 @@ impl Bench {
             let mut case = bench::case(n);
             case.compute = Compute { device: device.resolve(&world)?, precision, ranks, spares: 0 };
             case.settle(world.size())?;
-            let timing = bench::time(&world, &case, fft, seconds)?;
+            let timing = bench::time(&world, &case, fft, nudging, seconds)?;
             let text = if json { serde_json::to_string(&timing)? } else { describe(&timing) };
             world.on_root(|| super::print(&text))?;
             Ok(ExitCode::SUCCESS)
@@ -67,12 +71,20 @@ impl Bench {
 }
 
 fn describe(timing: &Timing) -> String {
-    let Timing { n, ranks, device, precision, steps, seconds_per_stage, peak_bytes, traffic } =
-        timing;
+    let Timing {
+        n, ranks, device, precision, steps, seconds_per_stage, peak_bytes, traffic, ..
+    } = timing;
     let setting = format!("{precision:?}, {device:?}").to_lowercase();
+    let nudging = timing.plain_seconds_per_stage.map_or(String::new(), |plain| {
+        let ratio = seconds_per_stage / plain;
+        format!(
+            "\nnudging takes {ratio:.3} times as long as a plain stage, of {:.3} ms",
+            1e3 * plain
+        )
+    });
     format!(
         "{n}³, {setting}, {ranks} ranks: {:.3} ms per stage, {:.3} ms per step (median of {steps})\n\
-         peak memory {} over all ranks; rank 0 sends {} messages and {} in a step",
+         peak memory {} over all ranks; rank 0 sends {} messages and {} in a step{nudging}",
         1e3 * seconds_per_stage,
         4e3 * seconds_per_stage,
         HumanBytes(*peak_bytes),

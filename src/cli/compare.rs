@@ -16,7 +16,7 @@ const FORMAT_VERSION: u32 = 1;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// zero, gpr, kriging, dip, dip-published, ce1=MODEL, ce2=MODEL or unet=MODEL. Repeat it
+    /// zero, gpr, kriging, dip, dip-published, nudging, ce1=MODEL, ce2=MODEL or unet=MODEL. Repeat it
     #[arg(long = "method", value_name = "METHOD", required = true)]
     methods: Vec<Choice>,
     /// The folder for scores.csv and scores.json, which `python -m postproc.gaps` draws

@@ -14,6 +14,7 @@ use crate::inpaint::kriging::Kriging;
 use crate::inpaint::layout::Layout;
 use crate::inpaint::recipe::Architecture;
 use crate::inpaint::{Method, Zero};
+use crate::run::nudging::method::{Filler, USUAL_RESOLUTION};
 use crate::store::arrays::split_source;
 use crate::store::atomic;
 
@@ -35,6 +36,8 @@ pub enum Name {
     Ce2,
     /// U-Net that corrects kriging; needs a model
     Unet,
+    /// Average of a rotating flow that is nudged toward the known pixels: a simulation a plane
+    Nudging,
 }
 
 impl Name {
@@ -66,6 +69,12 @@ pub struct Task {
     /// dip, dip-published and ce2: the length of the fit
     #[arg(long, value_parser = clap::value_parser!(u32).range(1..))]
     pub iterations: Option<u32>,
+    /// nudging: grid points a side of the simulation [default: 64]
+    #[arg(long, value_name = "N")]
+    pub resolution: Option<usize>,
+    /// nudging: changes a key of input/nudging.toml, such as physics.omega or time.end
+    #[arg(long = "set", value_name = "SECTION.KEY=VALUE")]
+    pub settings: Vec<String>,
     #[arg(long, default_value_t = 1)]
     pub seed: u64,
     #[command(flatten)]
@@ -80,6 +89,10 @@ impl Task {
         ensure!(
             self.iterations.is_none() || uses(&[Name::Dip, Name::DipPublished, Name::Ce2]),
             "--iterations is for dip, dip-published and ce2 only"
+        );
+        ensure!(
+            self.resolution.is_none() && self.settings.is_empty() || uses(&[Name::Nudging]),
+            "--resolution and --set are for nudging only"
         );
         for (name, model) in methods {
             let (text, trained) = (name.text(), name.architecture().is_some());
@@ -109,6 +122,9 @@ impl Task {
             (Name::Kriging, Some(path)) => {
                 let training = Data::intact(path, self.reading)?;
                 Box::new(Kriging::trained_on(training.planes.view(), training.domain))
+            }
+            (Name::Nudging, _) => {
+                Box::new(Filler::new(self.resolution.unwrap_or(USUAL_RESOLUTION), &self.settings)?)
             }
             _ => self.network(name, model, data)?,
         })

@@ -6,7 +6,7 @@
 mod band;
 mod calculus;
 pub mod data;
-mod fourier;
+pub mod fourier;
 pub mod gpr;
 pub mod kriging;
 pub mod layout;

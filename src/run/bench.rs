@@ -5,6 +5,7 @@ use std::time::Instant;
 use anyhow::Result;
 use serde::Serialize;
 
+use super::nudging::bench::{Observation, Rehearsal};
 use super::{Case, memory};
 use crate::backend::cpu::{self, Engine};
 use crate::backend::{self, Device, Precision};
@@ -21,6 +22,9 @@ pub struct Timing {
     pub steps: usize,
     /// A quarter of the median step.
     pub seconds_per_stage: f64,
+    /// With nudging, the same of the plain steps that alternate with the nudged ones.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plain_seconds_per_stage: Option<f64>,
     /// The sum of the ranks' peaks.
     pub peak_bytes: u64,
     /// What rank 0 sent in one step.
@@ -42,7 +46,13 @@ pub fn case(n: usize) -> Case {
 }
 
 /// Steps for about `seconds`, and at least three times.
-pub fn time(comm: &Comm, case: &Case, engine: Engine, seconds: f64) -> Result<Timing> {
+pub fn time(
+    comm: &Comm,
+    case: &Case,
+    engine: Engine,
+    nudging: Option<Observation>,
+    seconds: f64,
+) -> Result<Timing> {
     let (ranks, device, precision) =
         (case.ranks_for(comm.size()), case.compute.device, case.compute.precision);
     let layout = case.grid.layout(ranks, comm.rank());
@@ -56,23 +66,35 @@ pub fn time(comm: &Comm, case: &Case, engine: Engine, seconds: f64) -> Result<Ti
     let start = initial::random(comm, &layout, case.seed, 10.0, layout.n as f64 / 8.0)?;
     let mut solver =
         Solver::new(comm, backend, &case.physics, case.forcing.as_ref(), case.seed, &start)?;
+    let mut rehearsal =
+        nudging.map(|kind| Rehearsal::new(&mut solver, kind, &start)).transpose()?;
     drop(start);
 
-    let (mut clock, mut times, mut traffic) = (Clock::default(), Vec::new(), Traffic::default());
-    // The first step also touches new pages, and does not count.
-    while times.len() < 4 || times[1..].iter().sum::<f64>() < seconds {
+    let (mut clock, mut traffic) = (Clock::default(), Traffic::default());
+    let mut time_step = |rehearsal: Option<&mut Rehearsal>| -> Result<f64> {
         let (began, _) = (Instant::now(), Traffic::take());
         let dt = solver.longest_step(&case.time, &clock)?;
         clock = Clock { step: clock.step + 1, time: clock.time + dt, dt };
-        solver.step(&clock, None)?;
+        match rehearsal {
+            Some(rehearsal) => rehearsal.step(&mut solver, &clock)?,
+            None => solver.step(&clock, None)?,
+        };
         traffic = Traffic::take();
-        times.push(comm.max([began.elapsed().as_secs_f64()])?[0]);
+        Ok(comm.max([began.elapsed().as_secs_f64()])?[0])
+    };
+    let (mut times, mut plain) = (Vec::new(), Vec::new());
+    // The first step also touches new pages, and does not count.
+    while times.len() < 4 || times[1..].iter().sum::<f64>() < seconds {
+        plain.extend(nudging.map(|_| time_step(None)).transpose()?);
+        times.push(time_step(rehearsal.as_mut())?);
     }
-    let times = &mut times[1..];
-    times.sort_by(f64::total_cmp);
+    let per_stage = |times: &mut [f64]| {
+        times[1..].sort_by(f64::total_cmp);
+        times[times.len().div_ceil(2)] / 4.0
+    };
     let mut peak = [memory::peak() as f64];
     comm.sum(&mut peak)?;
-    let (steps, seconds_per_stage) = (times.len(), times[times.len() / 2] / 4.0);
+    let (steps, seconds_per_stage) = (times.len() - 1, per_stage(&mut times));
     Ok(Timing {
         n: layout.n,
         ranks,
@@ -80,6 +102,7 @@ pub fn time(comm: &Comm, case: &Case, engine: Engine, seconds: f64) -> Result<Ti
         precision,
         steps,
         seconds_per_stage,
+        plain_seconds_per_stage: nudging.map(|_| per_stage(&mut plain)),
         peak_bytes: peak[0] as u64,
         traffic,
     })

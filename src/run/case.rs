@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::nudging::Nudging;
 use super::outputs::{Database, Output};
 use crate::backend::{Device, Precision};
 use crate::grid::{Grid, Ranks};
@@ -22,6 +23,7 @@ pub struct Case {
     pub forcing: Option<Forcing>,
     #[serde(default)]
     pub initial: Initial,
+    pub nudging: Option<Nudging>,
     pub time: Time,
     #[serde(default)]
     pub compute: Compute,
@@ -57,6 +59,7 @@ impl Case {
         self.physics.validate()?;
         self.forcing.as_ref().map_or(Ok(()), |forcing| forcing.validate(&self.grid))?;
         self.initial.validate(&self.grid)?;
+        self.nudging.as_mut().map_or(Ok(()), |nudging| nudging.settle(&self.grid))?;
         self.time.validate()?;
         self.output.settle(&self.time)?;
         if let Some(database) = &mut self.database {
@@ -94,6 +97,16 @@ impl Case {
         self.faults.iter().enumerate().try_for_each(|(index, fault)| fault.validate(index, workers))
     }
 
+    /// The forcing of the flow itself, and not just of its twin.
+    pub fn felt_forcing(&self) -> Option<&Forcing> {
+        self.forcing.as_ref().filter(|_| self.nudging.as_ref().is_none_or(|nudging| !nudging.blind))
+    }
+
+    /// The number of flows that the run advances: its own, and a twin.
+    pub fn flows(&self) -> usize {
+        1 + usize::from(self.nudging.as_ref().is_some_and(|nudging| nudging.twin.is_some()))
+    }
+
     /// The process grid for `workers` ranks, who may be fewer than the job started with.
     pub fn ranks_for(&self, workers: usize) -> Ranks {
         match self.compute.ranks {
@@ -117,6 +130,7 @@ impl Case {
             paths.push(("initial.path", path));
         }
         paths.extend(self.recovery.model.as_mut().map(|path| ("recovery.model", path)));
+        paths.extend(self.nudging.iter_mut().flat_map(Nudging::paths));
         paths
     }
 

@@ -87,6 +87,11 @@ impl Source {
         Ok(Self { path: path.to_owned(), text, overrides: overrides.to_vec() })
     }
 
+    /// Settings that are built into the program. Errors call them `name`.
+    pub fn of_text(name: &str, text: &str, overrides: Vec<Override>) -> Self {
+        Self { path: name.into(), text: text.into(), overrides }
+    }
+
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
         let table: Table = self.text.parse().map_err(|error: toml::de::Error| {
             let at = error.span().map_or(0, |span| span.start);
@@ -95,12 +100,15 @@ impl Source {
             anyhow!("{}:{line}: {}, in `{quoted:.80}`", self.path.display(), error.message().trim())
         })?;
         let mut settings = Value::from(table);
-        // The file's other keys of `[initial]` belong to the file's kind.
-        let kind = self.overrides.iter().rfind(|set| set.key == "initial.kind");
-        if let (Some(kind), Some(Value::Table(initial))) = (kind, settings.get_mut("initial"))
-            && initial.get("kind").and_then(Value::as_str) != Some(kind.value.trim_matches('"'))
-        {
-            initial.clear();
+        // The file's other keys of a starting field belong to the file's kind.
+        for section in ["initial", "nudging.twin"] {
+            let kind = self.overrides.iter().rfind(|set| set.key == format!("{section}.kind"));
+            let table = parts(section).try_fold(&mut settings, |place, name| place.get_mut(name));
+            if let (Some(kind), Some(Value::Table(start))) = (kind, table)
+                && start.get("kind").and_then(Value::as_str) != Some(kind.value.trim_matches('"'))
+            {
+                start.clear();
+            }
         }
         for set in &self.overrides {
             set.apply(&mut settings).with_context(|| format!("--set {}={}", set.key, set.value))?;

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::folder::{Folder, Found, Status};
+use super::nudging::Reference;
 use super::recovery::Failure;
 use super::simulation::{Ending, Progress, Simulation};
 use super::{Case, Timer, Watcher, memory, start};
@@ -35,6 +36,7 @@ pub struct Job<'a> {
     pub(super) watcher: &'a mut dyn Watcher,
     pub(super) guard: Guard<Progress>,
     pub(super) mender: Mender,
+    pub(super) reference: Option<Reference>,
     /// The last step that this rank finished.
     pub(super) clock: Clock,
 }
@@ -49,9 +51,11 @@ impl<'a> Job<'a> {
         watcher: &'a mut dyn Watcher,
     ) -> Result<Self> {
         let mender = world.agree(Mender::new(&case.recovery).map_err(Into::into))?;
+        let reference = world.on_root(|| Ok(Reference::open(case)?))?;
         let (events, guard) = (Events::of(folder), Guard::new(&case.recovery));
         let (folder, clock) = (Folder::new(folder), Clock::default());
-        let mut job = Self { case, folder, events, timer, watcher, guard, mender, clock };
+        let mut job =
+            Self { case, folder, events, timer, watcher, guard, mender, reference, clock };
         let kills = case.faults.iter().any(|fault| fault.kind == Kind::Kill);
         if (kills || case.compute.spares > 0) && !Crew::can_repair() {
             job.note(world, "warning: a death will end this job, as it was not launched with ULFM");
@@ -118,8 +122,8 @@ impl<'a> Job<'a> {
         let need = memory::for_run(case, &layout, guarded);
         memory::require(comm, need, &format!("grid.n = {}", case.grid.n))?;
         let backend = backend::create(comm, &layout, case.compute.device, case.compute.precision)?;
-        let fresh =
-            (found == Found::Nothing).then(|| start::state(comm, case, &layout)).transpose()?;
+        let start = || start::state(comm, case, self.reference.as_ref(), &layout);
+        let fresh = (found == Found::Nothing).then(start).transpose()?;
         comm.on_root(|| {
             self.folder.lock()?;
             let unchanged = self.folder.inspect(case)? == found;
@@ -128,8 +132,8 @@ impl<'a> Job<'a> {
                 .ok_or(anyhow!("another job has just used {}", self.folder.path.display()))
         })?;
 
-        let fresh = fresh.map(|(state, warning)| {
-            warning.inspect(|warning| self.note(comm, warning));
+        let fresh = fresh.map(|(state, warnings)| {
+            warnings.iter().for_each(|warning| self.note(comm, warning));
             state
         });
         if let Some(failure) = failure {

@@ -29,7 +29,19 @@ pub fn for_run(case: &Case, layout: &Layout, guarded: bool) -> usize {
         true if case.recovery.method.is_exact() => 4 * layout.mode_count() * size_of::<Mode>(),
         true => 6 * pencil(layout),
     };
-    solver + generations + for_field(layout)
+    let (truths, references) = for_nudging(case, layout);
+    let nudging = truths + if on_host { references } else { 0 };
+    case.flows() * (solver + generations) + nudging + for_field(layout)
+}
+
+/// The truth and its snapshots on the host; and the references and observed points in the back end.
+pub fn for_nudging(case: &Case, layout: &Layout) -> (usize, usize) {
+    let Some(nudging) = &case.nudging else { return (0, 0) };
+    let (modes, streamed) = (layout.mode_count() * size_of::<Mode>(), nudging.snapshots.is_some());
+    let copies = if streamed { 3 } else { usize::from(nudging.twin.is_some()) };
+    let points = if nudging.kmax.is_none() { pencil(layout) } else { 0 };
+    let in_f64 = (1 + usize::from(streamed)) * modes + points;
+    (copies * modes, in_f64 * case.compute.precision.bytes() / 8)
 }
 
 /// The value of `key` in a file of /proc, in bytes.

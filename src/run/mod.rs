@@ -8,6 +8,7 @@ pub mod dataset;
 pub mod folder;
 mod job;
 mod memory;
+pub mod nudging;
 pub mod outputs;
 pub mod plan;
 mod recovery;

@@ -4,6 +4,7 @@ use std::fmt;
 
 use indicatif::HumanBytes;
 
+use super::nudging::Reference;
 use super::outputs::Series;
 use super::{Case, memory, start};
 use crate::backend::{Device, cpu, cuda};
@@ -21,7 +22,8 @@ pub struct Plan<'a> {
 impl<'a> Plan<'a> {
     /// Also checks the files that the settled `case` names.
     pub fn new(case: &'a Case) -> Result<Self, Invalid> {
-        start::inspect(case)?;
+        start::inspect(&case.initial, "initial")?;
+        Reference::open(case)?;
         Mender::new(&case.recovery)?;
         Ok(Self { case, layout: case.grid.layout(case.compute.ranks.expect("settled"), 0) })
     }
@@ -58,18 +60,24 @@ impl fmt::Display for Plan<'_> {
             writeln!(out, "             {} a rank with faults or under ULFM", bytes(guarded))?;
         }
         if case.compute.device != Device::Cpu {
-            writeln!(out, "GPU memory   {} a rank", bytes(cuda::memory(layout, precision)))?;
+            let (_, nudging) = memory::for_nudging(case, layout);
+            let need = case.flows() * cuda::memory(layout, precision) + nudging;
+            writeln!(out, "GPU memory   {} a rank", bytes(need))?;
         }
+        let masked = case.nudging.as_ref().is_some_and(|nudging| nudging.kmax.is_none());
         let Traffic { messages, bytes: sent } = cpu::traffic(layout, precision);
+        let (messages, sent) = (case.flows() * messages, case.flows() * sent);
         writeln!(
             out,
-            "traffic      {messages} messages and {} from each rank in a step, if no two share a node",
-            bytes(sent)
+            "traffic      {messages} messages and {} from each rank in a step, if no two share a node{}",
+            bytes(sent),
+            if masked { "; nudging adds to that" } else { "" }
         )?;
 
         let field = |n: usize, real: usize| 3.0 * (n as f64).powi(3) * real as f64;
         let mut files = vec![("final.h5", 1, field(n, precision.bytes()))];
-        files.push(("checkpoints", 3, (modes * size_of::<Mode>()) as f64));
+        files.extend((case.flows() > 1).then_some(("twin.h5", 1, files[0].2)));
+        files.push(("checkpoints", 3, (case.flows() * modes * size_of::<Mode>()) as f64));
         for series in Series::all(case) {
             let count = series.schedule.count_until(case.time.end);
             files.push((series.name, count, field(series.n, series.precision.bytes())));

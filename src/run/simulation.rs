@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::job::Job;
+use super::nudging::Nudger;
 use super::outputs::Outputs;
 use super::timer::Asked;
 use super::{Case, folder};
@@ -35,6 +36,8 @@ pub struct Progress {
     pub inexact: Vec<Inexact>,
     /// Whether the run started with a mean flow.
     pub mean_flow: bool,
+    /// The time and the error from which a nudged run measures its exponent.
+    pub first_error: Option<(f64, f64)>,
 }
 
 impl Progress {
@@ -56,6 +59,7 @@ pub struct Simulation<'a, 'job> {
     case: &'a Case,
     job: &'a mut Job<'job>,
     solver: Solver<'a>,
+    nudger: Option<Nudger<'a>>,
     outputs: Outputs<'a>,
     pub progress: Progress,
     /// The faults that have yet to strike.
@@ -75,8 +79,12 @@ impl<'a, 'job> Simulation<'a, 'job> {
         State { record: mut progress, fields }: State<Progress>,
     ) -> Result<Self> {
         let case = job.case;
-        let (physics, forcing) = (&case.physics, case.forcing.as_ref());
-        let solver = Solver::new(comm, backend, physics, forcing, case.seed, &fields[VELOCITY])?;
+        let (physics, forcing) = (&case.physics, case.felt_forcing());
+        let mut solver =
+            Solver::new(comm, backend, physics, forcing, case.seed, &fields[VELOCITY])?;
+        let nudge =
+            |reference| Nudger::new(&mut solver, case, reference, &fields, progress.clock.time);
+        let nudger = job.reference.clone().map(nudge).transpose()?;
         progress.case = folder::case_text(case)?;
         comm.on_root(|| job.folder.begin(case))?;
         let outputs = Outputs::new(comm, case, &job.folder.path);
@@ -91,6 +99,7 @@ impl<'a, 'job> Simulation<'a, 'job> {
             case,
             job,
             solver,
+            nudger,
             outputs,
             progress,
             pending,
@@ -106,7 +115,7 @@ impl<'a, 'job> Simulation<'a, 'job> {
             if let Some(wiped) = self.strike_if_due()? {
                 return Ok(wiped);
             }
-            self.outputs.write_due(&mut self.solver, &mut self.progress)?;
+            self.outputs.write_due(&mut self.solver, self.nudger.as_mut(), &mut self.progress)?;
             if self.is_finished() {
                 return Ok(Ending::Complete);
             } else if asked.stop {
@@ -123,10 +132,16 @@ impl<'a, 'job> Simulation<'a, 'job> {
     }
 
     fn step(&mut self) -> Result<()> {
-        let clock = self.progress.clock;
-        let longest = self.solver.longest_step(&self.case.time, &clock)?;
+        let (clock, solver) = (self.progress.clock, &mut self.solver);
+        let longest = match &self.nudger {
+            Some(nudger) => nudger.longest_step(solver, &self.case.time, &clock)?,
+            None => solver.longest_step(&self.case.time, &clock)?,
+        };
         let clock = clock.toward(self.outputs.next_after(clock.time), longest);
-        self.progress.ledger += self.solver.step(&clock, None)?;
+        self.progress.ledger += match &mut self.nudger {
+            Some(nudger) => nudger.step(solver, &clock)?,
+            None => solver.step(&clock, None)?,
+        };
         (self.progress.clock, self.job.clock) = (clock, clock);
         if self.comm.is_root() {
             self.job.watcher.progress(&clock, self.case.time.end, self.solver.energy());
@@ -136,7 +151,8 @@ impl<'a, 'job> Simulation<'a, 'job> {
 
     fn state(&mut self, durable: bool) -> Result<State<Progress>> {
         self.progress.tables = self.outputs.tables.lengths(durable)?;
-        let fields = [(VELOCITY.into(), self.solver.state()?)].into();
+        let mut fields = [(VELOCITY.into(), self.solver.state()?)].into();
+        self.nudger.as_mut().map_or(Ok(()), |nudger| nudger.save(&mut fields))?;
         Ok(State { record: self.progress.clone(), fields })
     }
 

@@ -11,6 +11,7 @@ mod diagnostics;
 pub mod distribution;
 mod forcing;
 pub mod initial;
+pub mod nudging;
 mod physics;
 pub mod random;
 #[cfg(test)]

@@ -128,6 +128,12 @@ pub fn read_field(path: &Path) -> Array4<f64> {
     ndarray::stack(Axis(0), &parts.each_ref().map(|part| part.view())).unwrap()
 }
 
+/// `[count, x₂, x₁, component]`
+pub fn read_planes(path: &Path) -> Array4<f64> {
+    let file = hdf5::File::with_options().with_fapl(|p| p.file_locking(false)).open(path).unwrap();
+    file.dataset("planes").unwrap().read().unwrap()
+}
+
 /// Writes a field file as another program would.
 pub fn write_field(path: &Path, field: &Array4<f64>) {
     let file =
@@ -175,6 +181,9 @@ impl Run {
             let name = path.strip_prefix(&self.0).unwrap().to_owned();
             match path.extension()?.to_str()? {
                 _ if name.to_str()?.starts_with("checkpoint") => None,
+                _ if name.ends_with("average.h5") => {
+                    Some((name, read_planes(&path).iter().flat_map(|v| v.to_le_bytes()).collect()))
+                }
                 "h5" => {
                     Some((name, read_field(&path).iter().flat_map(|v| v.to_le_bytes()).collect()))
                 }

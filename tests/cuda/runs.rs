@@ -60,3 +60,19 @@ fn a_grid_too_large_for_the_gpu_is_refused_with_the_size_that_check_gives() {
     assert!(error.contains(&format!("{need} needed, 1.00 GiB free")), "{error}");
     assert!(!scratch.path("out").exists());
 }
+
+#[test]
+fn nudged_runs_agree_with_the_cpu() {
+    let scratch = Scratch::with_case(FORCED);
+    let plane = repository("input/fields/columnar_64.h5");
+    let sections = [
+        "nudging={gamma=50,kmax=3,twin.kind='random',average_from=0.02}".into(),
+        "nudging={gamma=50,probes=500,snapshots='cpu0/snapshots',components=[1,3]}".into(),
+        format!("nudging={{gamma=5,mask='squares:16',plane={plane:?}}}"),
+    ];
+    for (index, section) in sections.iter().enumerate() {
+        let settings = [section, "grid.n=16", "time.end=0.1", "output.snapshot_every=0.05"];
+        let cpu = scratch.run(1, &format!("cpu{index}"), &settings);
+        run(&scratch, launch(1), &format!("gpu{index}"), &settings).assert_close(&cpu);
+    }
+}

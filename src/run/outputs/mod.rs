@@ -1,5 +1,6 @@
 //! What a run writes as it goes, and when.
 
+mod nudging;
 mod rows;
 mod series;
 mod settings;
@@ -11,6 +12,7 @@ pub use series::{DATABASE, SNAPSHOTS, Series};
 pub use settings::{Database, Output};
 
 use super::Case;
+use super::nudging::Nudger;
 use super::simulation::Progress;
 use crate::backend::Precision;
 use crate::comm::Comm;
@@ -22,9 +24,18 @@ use crate::store::{atomic, xdmf};
 
 pub const FINAL: &str = "final.h5";
 pub const RECOVERY: &str = "recovery";
-pub const TABLES: [&str; 4] = [rows::STATS, rows::SPECTRA, rows::SPECTRA_2D, rows::PDFS];
+pub const TABLES: [&str; 7] = [
+    rows::STATS,
+    rows::SPECTRA,
+    rows::SPECTRA_2D,
+    rows::PDFS,
+    nudging::ERRORS,
+    nudging::ERROR_SPECTRA,
+    nudging::GAP_ERRORS,
+];
 /// The results that are not tables.
-pub const FILES: [&str; 4] = [FINAL, SNAPSHOTS, DATABASE, RECOVERY];
+pub const FILES: [&str; 6] =
+    [FINAL, SNAPSHOTS, DATABASE, RECOVERY, nudging::AVERAGE, nudging::TWIN];
 
 pub struct Outputs<'a> {
     comm: &'a Comm,
@@ -61,8 +72,11 @@ impl<'a> Outputs<'a> {
     /// Removes what was written after `progress`. Returns the tables that have lost earlier rows.
     pub fn cut_back(&self, progress: &Progress) -> Result<Vec<String>> {
         self.comm.on_root(|| {
-            atomic::remove(&xdmf::beside(&self.folder.join(FINAL)))?;
-            atomic::remove(&self.folder.join(FINAL))?;
+            for path in [FINAL, nudging::TWIN, nudging::AVERAGE].map(|name| self.folder.join(name))
+            {
+                atomic::remove(&xdmf::beside(&path))?;
+                atomic::remove(&path)?;
+            }
             self.series
                 .iter()
                 .try_for_each(|series| series.cut_back(&self.folder, progress.clock.time))
@@ -71,7 +85,12 @@ impl<'a> Outputs<'a> {
     }
 
     /// The end of the run gets rows whether or not they are due, and `final.h5`.
-    pub fn write_due(&self, solver: &mut Solver, progress: &mut Progress) -> Result<()> {
+    pub fn write_due(
+        &self,
+        solver: &mut Solver<'a>,
+        nudger: Option<&mut Nudger<'a>>,
+        progress: &mut Progress,
+    ) -> Result<()> {
         let (time, last) = (progress.clock.time, progress.clock.has_reached(self.case.time.end));
         let [stats, spectra] =
             [self.stats, self.spectra].map(|s| last || s.index_at(time).is_some());
@@ -83,6 +102,13 @@ impl<'a> Outputs<'a> {
             }
             if spectra {
                 rows::spectra(&self.tables, solver, &diagnostics, progress)?;
+            }
+        }
+        if let Some(nudger) = nudger.filter(|_| stats || spectra) {
+            let mut report = nudging::Report { case: self.case, nudger, solver, progress };
+            report.rows(&self.tables, stats, spectra)?;
+            if last {
+                report.finals(&self.folder)?;
             }
         }
         for series in &self.series {
