@@ -54,6 +54,8 @@ def by_shell(axis: Any, label: str, shells: Table) -> None:
     rows = shells[shells["time"] == times[-1]]
     axis.loglog(rows["k"], rows["truth_energy"], color=BLACK, linestyle=":", label="truth")
     axis.set(xlabel="k", ylabel="energy of the error", title=label)
+    # A smooth start has shells that are empty to far below rounding.
+    axis.set_ylim(bottom=max(axis.get_ylim()[0], 1e-35 * shells["truth_energy"].max()))
     axis.legend(fontsize=7, loc="center left", bbox_to_anchor=(1, 0.5))
 
 
