@@ -84,39 +84,61 @@ fn an_error_under_ulfm_still_fails_the_job() {
     assert!(refuse(&mut scratch.command(launch_tolerant(3), "out", &settings)).contains("blew up"));
 }
 
-/// In every other trial a second rank dies soon after.
+/// Kills `victims` random ranks of four workers and two spares, at a random moment and soon after
+/// each other. Returns whether the job finished the run.
+fn kill_from_outside(scratch: &Scratch, victims: usize, random: &mut impl Rng) -> bool {
+    let settings = [&BUSY[..], &["compute.spares=2"]].concat();
+    let mut command = scratch.command(launch_tolerant(6), "killed", &settings);
+    let mut job = command.stdout(Stdio::null()).spawn().unwrap();
+    let (run, rows) = (Run(scratch.path("killed")), random.random_range(0..10));
+    let written =
+        || fs::read_to_string(run.0.join("stats.csv")).map_or(0, |text| text.lines().count());
+    while (run.status().is_empty() || written() < rows) && job.try_wait().unwrap().is_none() {
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    let mut ranks = children(job.id());
+    for _ in 0..victims.min(ranks.len()) {
+        std::thread::sleep(Duration::from_micros(random.random_range(0..40_000)));
+        let victim = ranks.swap_remove(random.random_range(0..ranks.len()));
+        unsafe { libc::kill(victim, libc::SIGKILL) };
+    }
+    assert!(job.wait().unwrap().success());
+    run.status() == "complete"
+}
+
+/// So many copies and files that a kill often falls into one.
+const BUSY: [&str; 4] =
+    ["time.end=0.6", "recovery.every=2", "output.snapshot_every=0.1", "compute.ranks=[2,2]"];
+
 #[test]
-fn kills_from_outside_at_random_moments_change_nothing() {
-    let trials = trials(4);
+fn a_kill_from_outside_at_a_random_moment_changes_nothing() {
     let scratch = Scratch::with_case(FORCED);
-    // So many copies and files that a kill often falls into one.
-    let common =
-        ["time.end=1.5", "recovery.every=2", "output.snapshot_every=0.1", "compute.ranks=[2,2]"];
-    let twin = scratch.run(4, "twin", &common);
+    let (twin, run) = (scratch.run(4, "twin", &BUSY), Run(scratch.path("killed")));
     let (mut random, mut recoveries) = (rand_chacha::ChaCha8Rng::seed_from_u64(1), 0);
-    for trial in 0..trials {
-        let (out, settings) = (trial.to_string(), [&common[..], &["compute.spares=2"]].concat());
-        let mut command = scratch.command(launch_tolerant(6), &out, &settings);
-        let mut job = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        let (run, rows) = (Run(scratch.path(&out)), random.random_range(0..30));
-        let written =
-            || fs::read_to_string(run.0.join("stats.csv")).map_or(0, |text| text.lines().count());
-        while (run.status().is_empty() || written() < rows) && job.try_wait().unwrap().is_none() {
-            std::thread::sleep(Duration::from_millis(1));
-        }
-        let mut ranks = children(job.id());
-        for _ in 0..(1 + trial % 2).min(ranks.len()) {
-            std::thread::sleep(Duration::from_micros(random.random_range(0..40_000)));
-            unsafe {
-                libc::kill(ranks.swap_remove(random.random_range(0..ranks.len())), libc::SIGKILL)
-            };
-        }
-        let output = job.wait_with_output().unwrap();
-        assert!(output.status.success(), "trial {trial}: {}", text(&output));
+    for trial in 0..trials(6) {
+        assert!(kill_from_outside(&scratch, 1, &mut random), "trial {trial}");
         run.assert_identical(&twin);
         recoveries += run.events("recovery").len();
-        fs::remove_dir_all(run.0).unwrap();
+        fs::remove_dir_all(&run.0).unwrap();
     }
-    println!("{trials} trials, {recoveries} recoveries");
+    println!("{} trials, {recoveries} recoveries", trials(6));
     assert!(recoveries > 0);
+}
+
+#[test]
+fn a_second_death_during_the_recovery_changes_nothing() {
+    let scratch = Scratch::with_case(FORCED);
+    let (twin, run) = (scratch.run(4, "twin", &BUSY), Run(scratch.path("killed")));
+    let (mut random, mut relaunches) = (rand_chacha::ChaCha8Rng::seed_from_u64(2), 0);
+    for _ in 0..trials(4) {
+        // Open MPI 5.0.11 crashes on all ranks if one dies while it builds the new communicator.
+        // The job scripts then launch again, and so does this.
+        if !kill_from_outside(&scratch, 2, &mut random) {
+            scratch.run(4, "killed", &BUSY);
+            relaunches += 1;
+        }
+        run.assert_identical(&twin);
+        fs::remove_dir_all(&run.0).unwrap();
+    }
+    assert!(2 * relaunches <= trials(4), "{relaunches} jobs did not outlive a second death");
 }

@@ -63,8 +63,9 @@ pub struct Mpi(());
 impl Mpi {
     /// Starts MPI, once per process, and returns it with the communicator of all ranks.
     pub fn start() -> MpiResult<(Self, Comm)> {
+        // HDF5 calls MPI, and a run on one rank writes its files on a second thread.
         let (none, mut level) = (ptr::null_mut(), 0);
-        call!(MPI_Init_thread(none, none.cast(), ffi::RSMPI_THREAD_FUNNELED, &mut level))?;
+        call!(MPI_Init_thread(none, none.cast(), ffi::RSMPI_THREAD_SERIALIZED, &mut level))?;
         let mpi = Self(());
         let report = std::panic::take_hook();
         std::panic::set_hook(Box::new(move |panic| {
@@ -82,9 +83,12 @@ impl Drop for Mpi {
     }
 }
 
-/// Ends every rank of the job, for an error that the others cannot be told of.
+/// Ends this rank at once, for an error that the others cannot be told of.
 pub fn abort() -> ! {
-    call!(MPI_Abort(ffi::RSMPI_COMM_WORLD, 1)).ok();
+    // Under ULFM, mpirun can hang on an abort that follows a death. The others see a death instead.
+    if !ulfm::available() {
+        call!(MPI_Abort(ffi::RSMPI_COMM_WORLD, 1)).ok();
+    }
     std::process::exit(1)
 }
 

@@ -119,7 +119,7 @@ impl<'a, 'job> Simulation<'a, 'job> {
             if self.is_finished() {
                 return Ok(Ending::Complete);
             } else if asked.stop {
-                return Ok(Ending::Stopped);
+                return self.outputs.scribe.wait().map(|()| Ending::Stopped);
             }
             let began = Instant::now();
             self.step()?;
@@ -193,14 +193,24 @@ impl<'a, 'job> Simulation<'a, 'job> {
         }
         let began = Instant::now();
         let state = self.state(true)?;
-        checkpoint::write(self.comm, &self.job.folder.path, &state)?;
+        let costs = self.job.timer.costs.with_memory(self.comm)?;
+        let (folder, events) = (self.job.folder.path.clone(), self.job.events.clone());
+        let taken = began.elapsed();
+        self.outputs.scribe.write(move |comm| {
+            let began = Instant::now();
+            checkpoint::write(comm, &folder, &state)?;
+            let details =
+                json!({ "seconds": (taken + began.elapsed()).as_secs_f64(), "costs": costs });
+            events.log(comm, &state.record.clock, "checkpoint", details)
+        })?;
         self.checkpointed = Some(self.progress.clock.step);
         self.job.timer.checkpointed();
-        let costs = self.job.timer.costs.with_memory(self.comm)?;
-        self.log("checkpoint", json!({ "seconds": began.elapsed().as_secs_f64(), "costs": costs }))
+        Ok(())
     }
 
+    /// Logs an event, after all that is still being written.
     pub fn log(&self, event: &str, details: serde_json::Value) -> Result<()> {
+        self.outputs.scribe.wait()?;
         self.job.events.log(self.comm, &self.progress.clock, event, details)
     }
 

@@ -31,6 +31,7 @@ pub fn wall_time() -> f64 {
     SystemTime::UNIX_EPOCH.elapsed().map_or(0.0, |elapsed| elapsed.as_secs_f64())
 }
 
+#[derive(Clone)]
 pub struct Events(PathBuf);
 
 impl Events {

@@ -9,6 +9,7 @@ pub mod field;
 pub mod hdf;
 pub mod planes;
 pub mod redistribute;
+pub mod scribe;
 pub mod shared;
 pub mod tables;
 pub mod xdmf;

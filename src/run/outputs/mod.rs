@@ -19,6 +19,7 @@ use crate::comm::Comm;
 use crate::grid::Modes;
 use crate::solver::{Schedule, Solver};
 use crate::store::field::{self, Origin};
+use crate::store::scribe::Scribe;
 use crate::store::tables::Tables;
 use crate::store::{atomic, xdmf};
 
@@ -42,6 +43,7 @@ pub struct Outputs<'a> {
     case: &'a Case,
     folder: PathBuf,
     pub tables: Tables<'a>,
+    pub scribe: Scribe<'a>,
     series: Vec<Series>,
     stats: Schedule,
     spectra: Schedule,
@@ -56,6 +58,7 @@ impl<'a> Outputs<'a> {
             case,
             folder: folder.to_owned(),
             tables,
+            scribe: Scribe::new(comm),
             series: Series::all(case),
             stats,
             spectra,
@@ -113,10 +116,13 @@ impl<'a> Outputs<'a> {
         }
         for series in &self.series {
             if let Some(index) = series.schedule.index_at(time) {
-                series.write(&self.folder, index, solver, &progress.origin())?;
+                series.write(&self.scribe, &self.folder, index, solver, progress.origin())?;
             }
         }
+        self.scribe.check()?;
         if last {
+            // final.h5 says that all other results are there.
+            self.scribe.wait()?;
             let (path, precision) = (self.folder.join(FINAL), self.case.compute.precision);
             write_field(self.comm, &path, &solver.state()?, precision, &progress.origin())?;
         }

@@ -12,6 +12,7 @@ use crate::run::Case;
 use crate::solver::{Schedule, Solver};
 use crate::store::atomic;
 use crate::store::field::Origin;
+use crate::store::scribe::Scribe;
 
 pub const SNAPSHOTS: &str = "snapshots";
 pub const DATABASE: &str = "database";
@@ -53,10 +54,11 @@ impl Series {
 
     pub fn write(
         &self,
+        scribe: &Scribe,
         run: &Path,
         index: u64,
         solver: &mut Solver,
-        origin: &Origin,
+        origin: Origin,
     ) -> Result<()> {
         let (comm, folder) = (solver.comm, run.join(self.name));
         comm.on_root(|| {
@@ -64,7 +66,8 @@ impl Series {
                 .with_context(|| format!("cannot write {}", folder.display()))
         })?;
         let modes = solver.modes(&solver.layout.reduced(self.n, self.kept))?;
-        write_field(comm, &self.path(run, index), &modes, self.precision, origin)
+        let (path, precision) = (self.path(run, index), self.precision);
+        scribe.write(move |comm| write_field(comm, &path, &modes, precision, &origin))
     }
 
     /// Removes the files of moments after `time`, with their drafts and XDMF.
