@@ -205,7 +205,8 @@ impl<'a, 'job> Simulation<'a, 'job> {
         })?;
         self.checkpointed = Some(self.progress.clock.step);
         self.job.timer.checkpointed();
-        Ok(())
+        // Results without any checkpoint could not be resumed.
+        if self.progress.clock.step == 0 { self.outputs.scribe.wait() } else { Ok(()) }
     }
 
     /// Logs an event, after all that is still being written.
