@@ -1,5 +1,5 @@
 # `make run` and `make test` do all set-up themselves. To build against a site's own libraries, set
-# MPICC and HDF5_DIR, FFTW_DIR or LIBTORCH; to leave libtorch out, set TORCH=0. See docs/clusters.md.
+# MPICC and HDF5_DIR, FFTW_DIR or LIBTORCH; to leave libtorch out, set TORCH=0. See docs/install.md.
 
 PYTHON ?= python3
 VENV := .toolchain/venv
