@@ -71,8 +71,8 @@ def histories(estimates: Estimates) -> Figure:
             time, mean, low, high = rows[rows[:, 1] > ROUNDING].T if is_error else rows.T
             if len(time) and lines[method].get("lw") != 0:
                 axes.plot(time, mean, marker=".", ms=3, label=literal(method), **lines[method])
-                # An interval that reaches zero has no lower end on a log axis.
-                low = np.where(low > 0, low, mean)
+                # On a log axis the lower half of an interval can be endless.
+                low = mean if is_error else low
                 axes.fill_between(time, low, high, color=lines[method]["color"], alpha=0.1, lw=0)
         axes.set(title=title, xlabel="$t$", yscale="log" if is_error and axes.lines else "linear")
     figure.legend(*grid[2].get_legend_handles_labels(), loc="outside right upper")
@@ -110,7 +110,7 @@ def write(study: Path, out: Path) -> Path:
     caption = "Means over the seeds, with 95% confidence intervals."
     for index, (grid, estimates) in enumerate(read(study / "summary.csv").items(), start=1):
         page.heading(f"{grid} ranks")
-        note = f"{caption} A method that matches its twin has no line."
+        note = f"{caption} Log axes show their upper half. An exact method has no line."
         page.figure(f"errors-{index}", histories(estimates), note)
         page.figure(f"costs-{index}", bars(estimates), caption)
     add_tables(page, (study / "report.md").read_text(encoding="utf-8"))
