@@ -102,8 +102,7 @@ fn kill_from_outside(scratch: &Scratch, victims: usize, random: &mut impl Rng) -
         let victim = ranks.swap_remove(random.random_range(0..ranks.len()));
         unsafe { libc::kill(victim, libc::SIGKILL) };
     }
-    assert!(job.wait().unwrap().success());
-    run.status() == "complete"
+    job.wait().unwrap().success() && run.status() == "complete"
 }
 
 /// So many copies and files that a kill often falls into one.
@@ -131,13 +130,17 @@ fn a_second_death_during_the_recovery_changes_nothing() {
     let (twin, run) = (scratch.run(4, "twin", &BUSY), Run(scratch.path("killed")));
     let (mut random, mut relaunches) = (rand_chacha::ChaCha8Rng::seed_from_u64(2), 0);
     for _ in 0..trials(4) {
-        // Open MPI 5.0.11 crashes on all ranks if one dies while it builds the new communicator.
-        // The job scripts then launch again, and so does this.
+        // Open MPI 5.0.11 crashes on some or all ranks if one dies while it builds the new
+        // communicator. If on all, the job scripts launch again, and so does this.
         if !kill_from_outside(&scratch, 2, &mut random) {
             scratch.run(4, "killed", &BUSY);
             relaunches += 1;
         }
-        run.assert_identical(&twin);
+        let whole = serde_json::json!([2, 2]);
+        match run.events("recovery").iter().all(|event| event["process_grid"] == whole) {
+            true => run.assert_identical(&twin),
+            false => run.assert_close(&twin),
+        }
         fs::remove_dir_all(&run.0).unwrap();
     }
     assert!(2 * relaunches <= trials(4), "{relaunches} jobs did not outlive a second death");

@@ -95,6 +95,21 @@ fn outputs_land_on_their_times_and_agree_with_each_other() {
 }
 
 #[test]
+fn the_budget_closes_with_the_square_of_the_step() {
+    let scratch = Scratch::with_case(FORCED);
+    let residuals = ["0.025", "0.00625", "0.0015625"].map(|dt| {
+        let run = scratch.run(1, dt, &[&format!("time.dt={dt}"), "time.end=1"]);
+        let [energy, injected, lost] =
+            ["energy", "injected", "lost"].map(|name| run.column("stats.csv", name));
+        // Row by row, because residuals of opposite signs would cancel by chance.
+        let balance = |row: usize| energy[row] - injected[row] + lost[row];
+        (1..energy.len()).map(|row| (balance(row) - balance(row - 1)).abs()).sum::<f64>()
+    });
+    assert!(residuals.windows(2).all(|pair| pair[1] < pair[0] / 9.0), "{residuals:?}");
+    assert!(residuals[2] < 1e-6, "{residuals:?}");
+}
+
+#[test]
 fn a_field_is_read_at_any_resolution_and_about_any_axis() {
     let scratch = Scratch::with_case(FORCED);
     let start = scratch.run(1, "start", &["time.end=0"]).last_field();

@@ -97,19 +97,6 @@ fn the_mean_injection_does_not_depend_on_the_step() {
 }
 
 #[test]
-fn the_budget_closes_as_the_step_shrinks() {
-    let (comm, start) = (Comm::solo(), turbulent(&layout(24, Dealias::Spherical), 2));
-    // Each step length draws other kicks, so the steps are far apart to outweigh their scatter.
-    let residuals = [0.04, 0.01, 0.0025].map(|dt| {
-        let mut solver = solver(&comm, &rotating(), Some(&FORCING), &start);
-        let Ledger { injected, lost, .. } = advance(&mut solver, 1.0, dt);
-        (solver.diagnostics().unwrap().energy - start.energy() - injected + lost).abs()
-    });
-    assert!(residuals.windows(2).all(|pair| pair[1] < pair[0] / 9.0), "{residuals:?}");
-    assert!(residuals[2] < 1e-5, "{residuals:?}");
-}
-
-#[test]
 fn every_instruction_set_and_precision_gives_the_same_flow() {
     let (comm, start) = (Comm::solo(), turbulent(&layout(20, Dealias::Cubic), 4));
     let end = |precision, isa, engine| {
