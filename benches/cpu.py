@@ -1,7 +1,7 @@
 """Times a stage of Proudman against FFTW-MPI and fluidsim on two ranks, and prints the table.
 
-`make bench` runs this. The peers come from conda-forge and PyPI, into .toolchain/peers. They are given their
-fastest time, and Proudman its median.
+`make bench` runs this. The peers come from conda-forge and PyPI, into .toolchain/peers. They
+are given their fastest time, and Proudman its median.
 """
 
 import argparse
