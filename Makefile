@@ -22,7 +22,8 @@ run: build
 	$(MPIRUN) -n 4 target/release/proudman run input/demo.toml --out runs/demo-ce1 --set recovery.method=ce1
 	$(VENV)/bin/python -m postproc runs/demo-ce1
 
-test: build $(VENV)/dev
+# cargo test leaves the binary that pytest runs.
+test: toolchain $(VENV)/dev
 	cargo test $(CARGO_FLAGS) --no-fail-fast
 	$(VENV)/bin/python -m pytest
 
