@@ -13,6 +13,7 @@ pub mod model;
 mod optimizer;
 pub mod published;
 mod samples;
+mod ties;
 pub mod train;
 pub mod unet;
 

@@ -41,6 +41,8 @@ pub(super) struct Lesson<'a> {
 }
 
 pub(super) trait Learner {
+    /// Called before the first step, when any earlier weights are in place.
+    fn take_up(&mut self) {}
     /// Takes one step, and returns the mean square error or, for a GAN, the generator's loss.
     fn step(&mut self, lesson: &Lesson, step: usize, rate: f64, rng: &mut ChaCha8Rng) -> f64;
     /// The mean square error in the gap of `planes`.
@@ -206,6 +208,7 @@ impl Training<'_> {
         }
         let fingerprint = self.fingerprint(&lesson);
         let resumed = self.resume(&*learner, fingerprint)?;
+        learner.take_up();
         let parameters = learner.weights().iter().map(|(_, weight)| weight.numel()).sum();
         let (planes, resumed_at) = ([samples.len(), held.len()], resumed.map(|p| p.steps));
         report(Event::Start { card: &card, parameters, planes, resumed_at });

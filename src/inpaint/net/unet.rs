@@ -19,6 +19,7 @@ use super::layers::{
 use super::model::{Card, Model};
 use super::optimizer::Optimizer;
 use super::samples::turned_mean;
+use super::ties::{Channels, IMAGES, Ties, Wiring};
 use super::train::{Learner, Lesson};
 use crate::inpaint::kriging::{PlaneKriging, Spectrum, spectrum_of_intact};
 use crate::inpaint::layout::blocks;
@@ -55,6 +56,7 @@ struct Level {
 
 struct Network {
     weights: Weights,
+    wirings: Vec<Wiring>,
     edge: Edge,
     input: Conv,
     levels: Vec<Level>,
@@ -62,27 +64,54 @@ struct Network {
     output: Conv,
 }
 
+/// Makes convolutions, and notes how the symmetries act on each.
+struct Builder {
+    weights: Weights,
+    wirings: Vec<Wiring>,
+    edge: Edge,
+}
+
+impl Builder {
+    fn conv(&mut self, name: &str, ends: [&Channels; 2], shape: (i64, i64), gain: f32) -> Conv {
+        let ([from, to], (side, stride)) = (ends.map(Channels::clone), shape);
+        self.wirings.push(Wiring { from, to, side: side as usize });
+        let kernel = Kernel { side, stride, edge: self.edge };
+        self.weights.conv(name, ends.map(Channels::count), kernel, gain)
+    }
+
+    fn block(&mut self, name: &str, channels: &Channels) -> Block {
+        let conv = |(i, gain)| self.conv(&format!("{name}{i}"), [channels; 2], (3, 1), gain);
+        Block([(0, 1.4), (1, 0.3)].map(conv))
+    }
+}
+
 impl Network {
     fn new(card: &Card, edge: Edge, seed: u64) -> Self {
-        let (w, components, mut weights) =
-            (card.width as i64, card.components(), Weights::new(seed));
-        let kernel = |side, stride| Kernel { side, stride, edge };
-        let block = |weights: &mut Weights, name: &str, width: i64| {
-            Block([(0, 1.4), (1, 0.3)].map(|(i, gain)| {
-                weights.conv(&format!("{name}{i}"), [width; 2], kernel(3, 1), gain)
-            }))
-        };
-        let input = weights.conv("input", [3 * components + 1, w], kernel(4, 2), 1.0);
-        let level = |i: i64| Level {
-            before: block(&mut weights, &format!("level{i}.before"), i * w),
-            down: weights.conv(&format!("level{i}.down"), [i * w, (i + 1) * w], kernel(2, 2), 1.0),
-            up: weights.conv(&format!("level{i}.up"), [(i + 1) * w, 4 * i * w], kernel(1, 1), 0.5),
-            after: block(&mut weights, &format!("level{i}.after"), i * w),
+        let mut build = Builder { weights: Weights::new(seed), wirings: Vec::new(), edge };
+        let flow = Channels::of_flow(card.mean.len());
+        let hidden = |level: usize| Channels::hidden(level * card.width, card.mean.len());
+        let features = flow.clone().then(flow.differences()).then(Channels::of_flow(1));
+        let input = build.conv("input", [&features, &hidden(1)], (4, 2), 1.0);
+        let level = |i: usize| {
+            let (fine, coarse) = (&hidden(i), &hidden(i + 1));
+            Level {
+                before: build.block(&format!("level{i}.before"), fine),
+                down: build.conv(&format!("level{i}.down"), [fine, coarse], (2, 2), 1.0),
+                up: build.conv(&format!("level{i}.up"), [coarse, &fine.in_cells()], (1, 1), 0.5),
+                after: build.block(&format!("level{i}.after"), fine),
+            }
         };
         let levels = (1..4).map(level).collect();
-        let bottom = block(&mut weights, "bottom", 4 * w);
-        let output = weights.conv("output", [w, 4 * components], kernel(3, 1), 0.0);
-        Self { weights, edge, input, levels, bottom, output }
+        let bottom = build.block("bottom", &hidden(4));
+        let output = build.conv("output", [&hidden(1), &flow.in_cells()], (3, 1), 0.0);
+        let Builder { weights, wirings, .. } = build;
+        Self { weights, wirings, edge, input, levels, bottom, output }
+    }
+
+    /// `None` if the flow lacks the symmetries, or the channels do not come in whole sets.
+    fn ties(&self, card: &Card) -> Option<Ties> {
+        let possible = card.symmetry == Symmetry::Rotating && card.width.is_multiple_of(IMAGES);
+        possible.then(|| Ties::new(&self.wirings))
     }
 
     fn descend(&self, x: Tensor, depth: usize) -> Tensor {
@@ -118,6 +147,8 @@ pub struct Unet {
     spectrum: Spectrum,
     /// For open planes, and for periodic ones.
     networks: [Network; 2],
+    /// The quarter turns to average over. Tied weights give the same fill for all.
+    turns: &'static [i64],
 }
 
 impl Unet {
@@ -127,7 +158,11 @@ impl Unet {
         networks.iter().try_for_each(|network| model.tensors.copy_into(&network.weights.named))?;
         let spectrum = spectrum_from(model.tensors.get("spectrum")?, model.card.components());
         let spectrum = spectrum.context("the model's spectrum is damaged")?;
-        Ok(Self { card: model.card.clone(), spectrum, networks })
+        let (card, network) = (model.card.clone(), &networks[0]);
+        let tied = network.ties(&card).is_some_and(|ties| ties.hold_for(&network.weights.named));
+        let turns: &[i64] =
+            if card.symmetry == Symmetry::Rotating && !tied { &[0, 1, 2, 3] } else { &[0] };
+        Ok(Self { card, spectrum, networks, turns })
     }
 }
 
@@ -149,10 +184,8 @@ impl Method for Unet {
         let kriged = PlaneKriging::fill_once(&self.spectrum, blanked.view(), mask, periodic);
         use_threads(planes.len() >> 16);
         let (network, gap) = (&self.networks[usize::from(periodic)], gap_of(mask));
-        let turns: &[i64] =
-            if self.card.symmetry == Symmetry::Rotating { &[0, 1, 2, 3] } else { &[0] };
         let corrected = in_batches(&tensor_of(kriged.view()), |kriged| {
-            turned_mean(kriged, turns, |x, quarters| {
+            turned_mean(kriged, self.turns, |x, quarters| {
                 network.correct(x, &gap.rot90(quarters, [2, 1]))
             })
         });
@@ -174,6 +207,7 @@ impl Exercise {
 
 pub(super) struct Pupil {
     network: Network,
+    ties: Option<Ties>,
     optimizer: Optimizer,
     spectrum: Spectrum,
     named: Vec<Exercise>,
@@ -206,11 +240,18 @@ impl Pupil {
         });
         let random = random.collect();
         let network = Network::new(card, card.edge(), lesson.recipe.seed);
-        Self { optimizer: Optimizer::muon(&network.weights), network, spectrum, named, random }
+        let ties = network.ties(card).inspect(|ties| ties.impose(&network.weights.named));
+        let optimizer = Optimizer::muon(&network.weights);
+        Self { network, ties, optimizer, spectrum, named, random }
     }
 }
 
 impl Learner for Pupil {
+    /// Weights that learnt without ties go on without them.
+    fn take_up(&mut self) {
+        self.ties.take_if(|ties| !ties.hold_for(&self.network.weights.named));
+    }
+
     fn step(&mut self, lesson: &Lesson, step: usize, rate: f64, rng: &mut ChaCha8Rng) -> f64 {
         let count = lesson.batch / PARTS;
         let mut parts: [Vec<Tensor>; 4] = Default::default();
@@ -235,7 +276,9 @@ impl Learner for Pupil {
         }
         let [truth, kriged, gap, weight] = parts.map(|part| Tensor::cat(&part, 0));
         let wrong = (self.network.correct(&kriged, &gap) - truth).square();
-        self.optimizer.descend(&(&wrong * weight).mean(Kind::Float), step, rate);
+        let mut slopes = self.optimizer.gradients(&(&wrong * weight).mean(Kind::Float), false);
+        self.ties.iter().for_each(|ties| ties.average(&mut slopes));
+        self.optimizer.follow(slopes, step, rate);
         gap_mean(&wrong.detach(), &gap).double_value(&[])
     }
 
@@ -263,5 +306,48 @@ impl Learner for Pupil {
 
     fn state(&self) -> Named {
         self.optimizer.state()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::inpaint::net::device::noise;
+    use crate::inpaint::net::samples::turned;
+    use crate::inpaint::recipe::Architecture;
+
+    #[test]
+    fn a_tied_network_commutes_with_the_symmetries() {
+        let mut rng = ChaCha8Rng::seed_from_u64(0);
+        for components in 1..=4 {
+            let card = Card {
+                method: Architecture::Unet,
+                width: 8,
+                size: (32, 32),
+                periodic: true,
+                symmetry: Symmetry::Rotating,
+                vorticity: false,
+                mean: vec![0.0; components],
+                scale: 1.0,
+                masks: Vec::new(),
+            };
+            let network = Network::new(&card, Edge::Periodic, 0);
+            let (weights, ties) = (&network.weights.named, network.ties(&card).unwrap());
+            for (_, weight) in weights {
+                weight.detach().copy_(&noise(&weight.size(), 0.07, &mut rng));
+            }
+            let planes = noise(&[1, 32, 32, components as i64], 1.0, &mut rng);
+            let gap = gap_of(&blocks((32, 32), 9, 0.3, &mut rng));
+            let commutes = |(quarters, mirrored)| {
+                let there = turned(&planes, quarters, mirrored);
+                let expected = turned(&network.correct(&planes, &gap), quarters, mirrored);
+                let found = network.correct(&there, &gap.rot90(quarters, [2, 1]));
+                found.allclose(&expected, 1e-3, 1e-3, false)
+            };
+            assert!(!ties.hold_for(weights) && !commutes((1, false)));
+            ties.impose(weights);
+            assert!(ties.hold_for(weights) && [(1, false), (2, true)].into_iter().all(commutes));
+            assert!(!network.correct(&planes, &gap).allclose(&planes, 0.01, 0.01, false));
+        }
     }
 }
