@@ -3,9 +3,7 @@
 
 signalled=
 child=
-# The signal on which the program saves its state and exits.
-stop_signal=USR1
-trap 'signalled=yes; [[ -z $child ]] || kill -s "$stop_signal" "$child" 2>/dev/null' USR1 TERM
+trap 'signalled=yes; [[ -z $child ]] || kill -s USR1 "$child" 2>/dev/null' USR1 TERM
 
 say() {
     echo "$(date '+%F %T') job: $*"

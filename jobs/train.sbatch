@@ -18,9 +18,10 @@ source "$root/jobs/requeue.sh" || { echo "error: submit with jobs/submit" >&2; e
 
 split_arguments "$@"
 export OMP_NUM_THREADS=${OMP_NUM_THREADS:-${SLURM_CPUS_PER_TASK:-1}}
-stop_signal=TERM
 before=$(stamp "$out.resume")
 say "launch $((SLURM_RESTART_COUNT + 1)) of job $job"
-supervise "$program" train "$@" && exit 0
-[[ -n $signalled ]] || fail "the training has failed; it is not requeued"
+supervise "$program" train "$@"
+code=$?
+((code)) || exit 0
+[[ $code == 75 || -n $signalled ]] || fail "the training has failed; it is not requeued"
 requeue "the training has stopped" "$before" "$(stamp "$out.resume")"

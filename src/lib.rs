@@ -1,7 +1,7 @@
 //! Rotating turbulence on MPI ranks or a GPU, with in-situ recovery from rank failures.
 //!
-//! Each module uses only those listed before it: `invalid`, `comm`, `grid`, `backend`, `solver`,
-//! `store`, `inpaint`, `resilience`, `run`, `cli`.
+//! Each module uses only those listed before it: `invalid`, `comm`, `memory`, `grid`, `backend`,
+//! `solver`, `store`, `inpaint`, `resilience`, `run`, `cli`.
 
 pub mod backend;
 pub mod cli;
@@ -9,6 +9,7 @@ pub mod comm;
 pub mod grid;
 pub mod inpaint;
 pub mod invalid;
+pub mod memory;
 pub mod resilience;
 pub mod run;
 pub mod solver;

@@ -100,7 +100,7 @@ fn kill_from_outside(scratch: &Scratch, victims: usize, random: &mut impl Rng) -
     for _ in 0..victims.min(ranks.len()) {
         std::thread::sleep(Duration::from_micros(random.random_range(0..40_000)));
         let victim = ranks.swap_remove(random.random_range(0..ranks.len()));
-        unsafe { libc::kill(victim, libc::SIGKILL) };
+        common::signal(victim, libc::SIGKILL);
     }
     job.wait().unwrap().success() && run.status() == "complete"
 }

@@ -62,7 +62,7 @@ fn kills_at_random_moments_change_nothing() {
         let mut child = start(&scratch, 2, "broken", &settings);
         std::thread::sleep(Duration::from_micros(random.random_range(0..30_000)));
         let job = children(child.id()).into_iter().chain([child.id() as i32]);
-        job.for_each(|process| _ = unsafe { libc::kill(process, libc::SIGKILL) });
+        job.for_each(|process| common::signal(process, libc::SIGKILL));
         child.wait().unwrap();
         drafts += usize::from(["", "snapshots", "database"].into_iter().any(has_draft));
     }
@@ -80,13 +80,12 @@ fn signals_and_the_wall_limit_stop_at_a_checkpoint_and_a_second_job_is_kept_out(
     let run = Run(scratch.path("out"));
     for signal in [libc::SIGUSR1, libc::SIGTERM] {
         let mut child = start(&scratch, 1, "out", &endless);
-        unsafe { libc::kill(child.id() as i32, libc::SIGSTOP) };
+        common::signal(child.id() as i32, libc::SIGSTOP);
         if signal == libc::SIGUSR1 {
             assert!(scratch.refuse(1, "out", &endless).contains("another job"));
         }
-        unsafe {
-            (libc::kill(child.id() as i32, signal), libc::kill(child.id() as i32, libc::SIGCONT))
-        };
+        common::signal(child.id() as i32, signal);
+        common::signal(child.id() as i32, libc::SIGCONT);
         assert_eq!(child.wait().unwrap().code(), Some(75));
         assert_eq!(run.status(), "stopped");
     }
@@ -145,6 +144,7 @@ fn a_file_that_does_not_fit_leaves_a_resumable_run() {
     let mut command = scratch.command(launch(1), "out", &settings);
     // Room for the checkpoints of 2 MB and for MPI's own files, but not for final.h5.
     let limit = libc::rlimit { rlim_cur: 10 << 20, rlim_max: 10 << 20 };
+    // SAFETY: setrlimit is async-signal-safe.
     unsafe { command.pre_exec(move || Ok(_ = libc::setrlimit(libc::RLIMIT_FSIZE, &limit))) };
     let error = refuse(&mut command);
     assert!(

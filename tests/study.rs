@@ -118,7 +118,7 @@ fn a_signal_stops_it_at_a_checkpoint() {
     for _ in (0..6000).take_while(|_| twin.status() != "running") {
         std::thread::sleep(Duration::from_millis(20));
     }
-    unsafe { libc::kill(job.id() as i32, libc::SIGTERM) };
+    common::signal(job.id() as i32, libc::SIGTERM);
     assert_eq!(job.wait_with_output().unwrap().status.code(), Some(75));
     assert_eq!(twin.status(), "stopped");
 }

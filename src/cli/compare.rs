@@ -11,6 +11,7 @@ use serde::Serialize;
 use super::filling::{Name, Task, check_output, figure, say};
 use crate::inpaint::score::{Portrait, Scores, Truth};
 use crate::store::atomic;
+use crate::store::tables::csv_of;
 
 const FORMAT_VERSION: u32 = 1;
 
@@ -53,6 +54,13 @@ struct Entry {
     scores: Scores,
     #[serde(flatten)]
     portrait: Portrait,
+}
+
+/// The first columns of the table.
+#[derive(Serialize)]
+struct Lead<'a> {
+    method: &'a str,
+    seconds: f64,
 }
 
 impl Arguments {
@@ -114,7 +122,10 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         entries.push(Entry { label, seconds, scores, portrait: truth.portray(filled.view()) });
     }
 
-    atomic::write(&table, csv_of(&entries)?)?;
+    let rows = entries.iter().map(|Entry { label, seconds, scores, .. }| {
+        (Lead { method: label, seconds: *seconds }, &scores.summary)
+    });
+    atomic::write(&table, csv_of(rows)?)?;
     let stride = truth.stride();
     let gap = mask.view().slice_move(s![..;stride, ..;stride]);
     let report = serde_json::json!({
@@ -131,17 +142,4 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     atomic::write(&details, report.to_string())?;
     say!("wrote {} and {}", table.display(), details.display());
     Ok(())
-}
-
-fn csv_of(entries: &[Entry]) -> Result<Vec<u8>> {
-    #[derive(Serialize)]
-    struct Lead<'a> {
-        method: &'a str,
-        seconds: f64,
-    }
-    let mut writer = csv::Writer::from_writer(Vec::new());
-    for Entry { label, seconds, scores, .. } in entries {
-        writer.serialize((Lead { method: label, seconds: *seconds }, &scores.summary))?;
-    }
-    Ok(writer.into_inner()?)
 }

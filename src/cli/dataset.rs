@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::run::dataset::{Dataset, Settings};
 
@@ -25,11 +24,9 @@ pub struct Arguments {
 impl Arguments {
     pub fn execute(self) -> Result<()> {
         let dataset = Dataset::plan(&self.run, &self.out, &self.settings)?;
-        let style = ProgressStyle::with_template("{bar:20} {percent:>3}% {eta} left")?;
-        let bar = ProgressBar::new(dataset.work() as u64).with_style(style);
-        let bar = bar.with_finish(ProgressFinish::AndClear);
+        let bar = super::progress::bar(dataset.work() as u64);
         dataset.write(self.overwrite, &|planes| bar.inc(planes as u64))?;
-        drop(bar);
+        bar.finish_and_clear();
         super::print(&dataset.to_string())
     }
 }

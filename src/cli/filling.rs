@@ -1,11 +1,10 @@
 //! What `train`, `inpaint` and `compare` share.
 
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
-use indicatif::{ProgressBar, ProgressStyle};
 use ndarray::Array4;
 
 use crate::inpaint::data::{Data, Reading};
@@ -168,19 +167,11 @@ impl Task {
 
     /// The filled planes, and the seconds that filling took.
     pub fn fill(&self, method: &dyn Method, data: &Data) -> Result<(Array4<f32>, f64)> {
-        let (bar, clock) = (progress_bar(data.times.len() as u64), Instant::now());
+        let (bar, clock) = (super::progress::bar(data.times.len() as u64), Instant::now());
         let filled = data.fill(method, self.seed, |planes| bar.inc(planes as u64));
         bar.finish_and_clear();
         Ok((filled?, clock.elapsed().as_secs_f64()))
     }
-}
-
-/// Shows only on a terminal.
-pub fn progress_bar(length: u64) -> ProgressBar {
-    let style = ProgressStyle::with_template("{wide_bar} {percent}% {eta} left {msg}");
-    let bar = ProgressBar::new(length).with_style(style.expect("a valid template"));
-    bar.enable_steady_tick(Duration::from_secs(1));
-    bar
 }
 
 /// Refuses, before any work, an output that cannot be written or that would replace an input.
@@ -190,11 +181,9 @@ pub fn check_output<'a>(out: &Path, inputs: impl IntoIterator<Item = &'a Path>) 
         let same = |input| split_source(input).0.canonicalize().is_ok_and(|input| input == place);
         ensure!(!inputs.into_iter().any(same), "--out {} is also an input", out.display());
     }
+    out.parent().map_or(Ok(()), atomic::make_folder)?;
     let draft = atomic::draft_of(out);
-    let folder = out.parent().map_or(Ok(()), std::fs::create_dir_all);
-    let tried = folder
-        .and_then(|()| std::fs::write(&draft, ""))
-        .and_then(|()| std::fs::remove_file(&draft));
+    let tried = std::fs::write(&draft, "").and_then(|()| std::fs::remove_file(&draft));
     tried.with_context(|| format!("cannot write {}", out.display()))
 }
 

@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use crate::store::atomic;
 
@@ -67,9 +67,7 @@ impl Init {
         }
         for (name, content) in FILES {
             let path = self.folder.join(name);
-            let folder = path.parent().unwrap_or(&self.folder);
-            fs::create_dir_all(folder)
-                .with_context(|| format!("cannot write {}", folder.display()))?;
+            atomic::make_folder(path.parent().unwrap_or(&self.folder))?;
             atomic::write(&path, content)?;
             if content.starts_with(b"#!") {
                 // Whoever may read a script may run it.

@@ -18,6 +18,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 
+use crate::run::Outcome;
+
 #[derive(Parser)]
 #[command(version, about)]
 struct Arguments {
@@ -58,10 +60,20 @@ pub fn main() -> ExitCode {
         Command::Study(study) => study.execute(),
         Command::Init(init) => parallel::once(|| init.execute()),
         Command::Bench(bench) => bench.execute(),
-        Command::Train(arguments) => parallel::once(|| train::run(&arguments)),
+        Command::Train(arguments) => parallel::once_resumable(|| train::run(&arguments)),
         Command::Inpaint(arguments) => parallel::once(|| inpaint::run(&arguments)),
         Command::Compare(arguments) => parallel::once(|| compare::run(&arguments)),
         Command::Dataset(dataset) => parallel::once(|| dataset.execute()),
+    }
+}
+
+impl From<Outcome> for ExitCode {
+    fn from(outcome: Outcome) -> Self {
+        match outcome {
+            Outcome::Complete => Self::SUCCESS,
+            // EX_TEMPFAIL of sysexits.h: the work is unfinished, and the same command resumes it.
+            Outcome::Stopped => 75.into(),
+        }
     }
 }
 

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use crate::comm::{self, Comm, Mpi, MpiError};
+use crate::run::Outcome;
 
 /// The variables in which launchers give a process its rank.
 const RANK_VARIABLES: [&str; 3] = ["OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK"];
@@ -35,10 +36,15 @@ pub fn with_ranks(command: impl FnOnce(Comm, &mut bool) -> Result<ExitCode>) -> 
 
 /// Runs a command that needs one process. Under a launcher, rank 0 runs it for all.
 pub fn once(command: impl FnOnce() -> Result<()>) -> ExitCode {
+    once_resumable(|| command().map(|()| Outcome::Complete))
+}
+
+/// The same for a command that may stop unfinished.
+pub fn once_resumable(command: impl FnOnce() -> Result<Outcome>) -> ExitCode {
     if !is_launched() {
-        return command().map_or_else(|error| super::report(&error), |()| ExitCode::SUCCESS);
+        return command().map_or_else(|error| super::report(&error), ExitCode::from);
     }
-    with_ranks(|world, _| world.on_root(command).map(|()| ExitCode::SUCCESS))
+    with_ranks(|world, _| world.on_root(command).map(ExitCode::from))
 }
 
 /// Prints the help, the version or a mistake in the arguments.

@@ -1,4 +1,4 @@
-//! A run's progress: a bar on a terminal, and plain lines in a log.
+//! Progress: a bar on a terminal and, for a run, plain lines in a log.
 
 use std::fs;
 use std::io::{IsTerminal, Write};
@@ -11,6 +11,14 @@ use crate::run::Watcher;
 use crate::solver::Clock;
 
 const TICKS: f64 = 1e6;
+
+/// The bar of a command on one process. It shows only on a terminal.
+pub fn bar(length: u64) -> ProgressBar {
+    let style = ProgressStyle::with_template("{wide_bar} {percent}% {eta} left {msg}");
+    let bar = ProgressBar::new(length).with_style(style.expect("a valid template"));
+    bar.enable_steady_tick(Duration::from_secs(1));
+    bar
+}
 
 #[derive(Default)]
 pub struct Display {

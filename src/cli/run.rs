@@ -11,10 +11,7 @@ use super::progress::Display;
 use crate::comm::Crew;
 use crate::run::casefile::{Override, Source};
 use crate::run::plan::Plan;
-use crate::run::{Job, Outcome, Timer, folder};
-
-/// EX_TEMPFAIL of sysexits.h: the run is unfinished, and the same command resumes it.
-pub(super) const STOPPED: u8 = 75;
+use crate::run::{Job, Timer, folder};
 
 #[derive(clap::Args)]
 pub struct CaseArguments {
@@ -54,10 +51,7 @@ impl Run {
             let mut crew = Crew::muster(world, case.compute.spares)?;
             let outcome = job.run(&mut crew);
             *speaker = crew.everyone().is_root();
-            Ok(match outcome.map_err(|error| source.locate(error))? {
-                Outcome::Complete => ExitCode::SUCCESS,
-                Outcome::Stopped => STOPPED.into(),
-            })
+            outcome.map(ExitCode::from).map_err(|error| source.locate(error))
         })
     }
 }

@@ -6,8 +6,8 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 
-use super::run::STOPPED;
 use super::{parallel, print, report};
+use crate::run::Outcome;
 use crate::run::casefile::{Override, Source};
 use crate::run::study::{self, Launcher, REPORT, Stopped};
 
@@ -51,7 +51,7 @@ impl Study {
             Ok(()) => ExitCode::SUCCESS,
             Err(error) if error.is::<Stopped>() => {
                 print("stopped; the same command resumes").ok();
-                STOPPED.into()
+                Outcome::Stopped.into()
             }
             Err(error) => report(&error),
         }

@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use crate::inpaint::data::Reading;
 use crate::inpaint::recipe::Recipe;
+use crate::run::Outcome;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -31,25 +32,23 @@ pub struct Arguments {
 }
 
 #[cfg(not(feature = "torch"))]
-pub fn run(arguments: &Arguments) -> Result<()> {
+pub fn run(arguments: &Arguments) -> Result<Outcome> {
     arguments.recipe.validate()?;
     anyhow::bail!(crate::inpaint::NO_TORCH)
 }
 
 #[cfg(feature = "torch")]
-pub fn run(arguments: &Arguments) -> Result<()> {
-    use std::sync::Arc;
-    use std::sync::atomic::AtomicBool;
-
+pub fn run(arguments: &Arguments) -> Result<Outcome> {
     use anyhow::ensure;
-    use signal_hook::consts::{SIGINT, SIGTERM};
 
-    use super::filling::{check_output, progress_bar, say};
+    use super::filling::{check_output, say};
+    use super::progress::bar;
     use crate::inpaint::data::Data;
     use crate::inpaint::net::model::Model;
     use crate::inpaint::net::train::{Event, Training, state_path};
 
     let Arguments { recipe, reading, out, .. } = arguments;
+    let stop = crate::run::signals::listen()?;
     recipe.validate()?;
     let inputs = [Some(&*arguments.data), arguments.validation.as_deref()];
     check_output(
@@ -66,14 +65,10 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let validation =
         arguments.validation.as_ref().map(|path| Data::intact(path, *reading)).transpose()?;
 
-    let stop = Arc::new(AtomicBool::new(false));
-    for signal in [SIGINT, SIGTERM] {
-        signal_hook::flag::register(signal, Arc::clone(&stop))?;
-    }
     let (validation, start) = (validation.as_ref(), start.as_ref());
     let training =
         Training { recipe, data: &data, vorticity: reading.vorticity, validation, start, out };
-    let bar = progress_bar(1000);
+    let bar = bar(1000);
     let end = training.run(&stop, |event| match event {
         Event::Start { card, parameters, planes: [training, validation], resumed_at } => {
             let (device, symmetry) =
@@ -104,11 +99,14 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         }),
     })?;
     bar.finish_and_clear();
-    ensure!(end.spent >= 1.0, "interrupted at step {}; repeat the command to resume", end.steps);
+    if end.spent < 1.0 {
+        say!("stopped at step {}; the same command resumes", end.steps);
+        return Ok(Outcome::Stopped);
+    }
     say!(
         "{} holds the best model, of validation gap error {:.5}",
         out.display(),
         end.best.unwrap_or(f64::NAN)
     );
-    Ok(())
+    Ok(Outcome::Complete)
 }

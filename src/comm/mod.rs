@@ -10,6 +10,7 @@ mod ulfm;
 
 use std::ffi::{CStr, c_int};
 use std::ptr;
+use std::sync::OnceLock;
 
 pub use crew::Crew;
 use mpi_sys as ffi;
@@ -97,11 +98,13 @@ pub struct Comm {
     raw: Option<ffi::MPI_Comm>,
     rank: usize,
     size: usize,
+    /// Gathered once, as its size grows with the number of ranks.
+    nodes: OnceLock<Vec<u64>>,
 }
 
 impl Comm {
     pub fn solo() -> Self {
-        Self { raw: None, rank: 0, size: 1 }
+        Self { raw: None, rank: 0, size: 1, nodes: OnceLock::new() }
     }
 
     fn adopt(raw: ffi::MPI_Comm) -> MpiResult<Self> {
@@ -110,7 +113,12 @@ impl Comm {
         call!(MPI_Comm_rank(raw, &mut rank))?;
         call!(MPI_Comm_size(raw, &mut size))?;
         ulfm::watch(raw);
-        Ok(Self { raw: Some(raw), rank: rank as usize, size: size as usize })
+        Ok(Self {
+            raw: Some(raw),
+            rank: rank as usize,
+            size: size as usize,
+            nodes: OnceLock::new(),
+        })
     }
 
     pub fn rank(&self) -> usize {
@@ -139,18 +147,22 @@ impl Comm {
     }
 
     /// For each rank, a number that it shares with just the ranks of its own node.
-    pub fn nodes(&self) -> MpiResult<Vec<u64>> {
-        let Some(_) = self.handle() else { return Ok(vec![0]) };
+    pub fn nodes(&self) -> MpiResult<&[u64]> {
+        let Some(_) = self.handle() else { return Ok(&[0]) };
+        if let Some(nodes) = self.nodes.get() {
+            return Ok(nodes);
+        }
         let (mut name, mut length) = ([0u8; ffi::MPI_MAX_PROCESSOR_NAME as usize], 0);
         call!(MPI_Get_processor_name(name.as_mut_ptr().cast(), &mut length))?;
-        self.all_gather(xxhash_rust::xxh3::xxh3_64(&name[..length as usize]))
+        let nodes = self.all_gather(xxhash_rust::xxh3::xxh3_64(&name[..length as usize]))?;
+        Ok(self.nodes.get_or_init(|| nodes))
     }
 
     /// This rank's place among the ranks of its node, and their number.
     pub fn place_on_node(&self) -> MpiResult<(usize, usize)> {
         let nodes = self.nodes()?;
         let count = |nodes_of: &[u64]| nodes_of.iter().filter(|&&n| n == nodes[self.rank]).count();
-        Ok((count(&nodes[..self.rank]), count(&nodes)))
+        Ok((count(&nodes[..self.rank]), count(nodes)))
     }
 }
 

@@ -63,6 +63,11 @@ impl Truncation {
         inside.then(|| left.isqrt().min(self.reach[0]))
     }
 
+    /// The number of wavevectors that it keeps, counting conjugates.
+    pub fn wavevector_count(&self) -> usize {
+        2 * self.mode_count() - self.horizontal().mode_count()
+    }
+
     pub fn keeps(&self, k: Wavevector) -> bool {
         self.line_reach(k[1], k[2]).is_some_and(|reach| k[0].abs() <= reach)
     }

@@ -79,9 +79,9 @@ impl Plane<'_> {
     }
 }
 
-/// `mask` must leave some pixel known.
-pub fn holes(mask: &Mask, periodic: bool) -> Vec<Hole> {
-    let (plane, mut seen, mut holes) = (Plane { mask, periodic }, HashSet::new(), Vec::new());
+/// The connected parts of the gap.
+pub fn parts(mask: &Mask, periodic: bool) -> Vec<Vec<Pixel>> {
+    let (plane, mut seen, mut parts) = (Plane { mask, periodic }, HashSet::new(), Vec::new());
     for start in mask.gap() {
         if seen.insert(start) {
             let (mut gap, mut front) = (Vec::new(), vec![start]);
@@ -89,9 +89,16 @@ pub fn holes(mask: &Mask, periodic: bool) -> Vec<Hole> {
                 gap.extend(&front);
                 front = plane.advance(&front, &mut seen, |pixel| mask.is_missing(pixel));
             }
-            plane.add_hole(gap, &mut holes);
+            parts.push(gap);
         }
     }
+    parts
+}
+
+/// `mask` must leave some pixel known.
+pub fn holes(mask: &Mask, periodic: bool) -> Vec<Hole> {
+    let (plane, mut holes) = (Plane { mask, periodic }, Vec::new());
+    parts(mask, periodic).into_iter().for_each(|gap| plane.add_hole(gap, &mut holes));
     holes
 }
 

@@ -9,10 +9,16 @@ use ndarray::{Array4, ArrayView4, Axis, Zip, s};
 use super::calculus::vorticity_planes;
 use super::layout::Layout;
 use super::{Domain, Mask, Method, fill};
+use crate::memory;
 use crate::store::arrays::PlaneSource;
 
 /// Opposite edges meet if they differ by at most this many times as much as neighbouring lines.
 const MAX_JUMP: f64 = 4.0;
+
+/// The most values of separate planes that a method gets at once, which bounds its work arrays.
+const BATCH_VALUES: usize = 1 << 25;
+/// Filling and scoring hold about this many copies of separate planes, and of a volume.
+const COPIES: [usize; 2] = [4, 10];
 
 /// How to read a file.
 #[derive(Clone, Copy, Default, clap::Args)]
@@ -74,8 +80,15 @@ impl Data {
         let source = PlaneSource::open(path)?;
         let [count, height, width, components] = source.shape();
         let mask = mask((height, width))?;
-        let (mut planes, times) = source.read_evenly(limit.unwrap_or(count))?;
-        let whole = planes.dim().0 == count && components == 3 && !reading.vorticity;
+        let taken = limit.unwrap_or(count).min(count);
+        let whole = taken == count && components == 3 && !reading.vorticity;
+        let copies = COPIES[usize::from(source.is_field() && whole)];
+        memory::require_alone(
+            taken.saturating_mul(height * width * components * size_of::<f32>() * copies),
+            &format!("working on {taken} planes of {}", path.display()),
+            "take fewer at a time",
+        )?;
+        let (mut planes, times) = source.read_evenly(taken)?;
         let domain = match reading.domain {
             Some(domain) => domain,
             None if source.is_field() && whole => Domain::Volume,
@@ -115,11 +128,7 @@ impl Data {
     /// The gap of all planes, if the file holds the truth there and not NaN or one filler value.
     pub fn gap_with_truth(&self) -> Option<&Mask> {
         let [(mask, _)] = self.gaps.as_slice() else { return None };
-        let gap = mask.gap();
-        let pixel = |&(x2, x1): &(usize, usize)| self.planes.slice(s![.., x2, x1, ..]);
-        let first = pixel(gap.first()?)[[0, 0]];
-        let varies = gap.iter().any(|at| pixel(at).iter().any(|&value| value != first));
-        (varies && self.planes.iter().all(|value| value.is_finite())).then_some(mask)
+        mask.hides_truth(self.planes.view()).then_some(mask)
     }
 
     /// The root mean square of the known values, about `mean`.
@@ -143,8 +152,13 @@ impl Data {
         mut advance: impl FnMut(usize),
     ) -> Result<Array4<f32>> {
         let mut filled = Array4::zeros(self.planes.dim());
+        let most = match self.domain {
+            Domain::Volume => usize::MAX,
+            _ => BATCH_VALUES.div_ceil(self.planes.len() / self.times.len()),
+        };
         for (mask, planes) in &self.gaps {
-            for batch in planes.chunks(method.batch(self.domain)) {
+            let batches = planes.len().div_ceil(most.min(method.batch(self.domain)));
+            for batch in planes.chunks(planes.len().div_ceil(batches)) {
                 let damaged = self.planes.select(Axis(0), batch);
                 let done = fill(method, damaged.view(), mask, self.domain, seed)?;
                 for (&index, plane) in batch.iter().zip(done.outer_iter()) {

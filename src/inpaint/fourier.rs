@@ -26,46 +26,74 @@ pub fn ring_of(mode: Pixel, size: Pixel) -> usize {
 /// Transforms of one size, scaled so that f(x) = Σ f̂ exp(i k·x).
 pub struct Fourier {
     size: Pixel,
-    /// Forward and backward, both in place in `buffer`.
+    /// Forward and backward, both in place.
     plans: [fftw_sys::fftw_plan; 2],
-    buffer: *mut Complex64,
+    /// k₁ of each column of modes, and k₂ of each row.
+    wavenumbers: [Vec<f64>; 2],
+}
+
+// SAFETY: FFTW lets several threads run one plan at once, on arrays of their own.
+unsafe impl Sync for Fourier {}
+
+/// Room for so many values, on the 16-byte boundary that our plans expect.
+fn aligned(len: usize) -> Vec<u128> {
+    vec![0; len]
 }
 
 impl Fourier {
     pub fn new(size: Pixel) -> Self {
         let [height, width] = [size.0, size.1].map(|side| i32::try_from(side).expect("a side"));
+        let mut room = aligned(size.0 * size.1);
+        let (data, flags) = (room.as_mut_ptr().cast(), fftw_sys::FFTW_ESTIMATE);
         let _planner = PLANNER.lock();
-        // SAFETY: the plans get a buffer of their size, which lives until they are destroyed.
-        unsafe {
-            let buffer = fftw_sys::fftw_alloc_complex(size.0 * size.1);
-            assert!(!buffer.is_null(), "out of memory");
-            buffer.write_bytes(0, size.0 * size.1);
-            let flags = fftw_sys::FFTW_ESTIMATE;
-            let plan =
-                |sign| fftw_sys::fftw_plan_dft_2d(height, width, buffer, buffer, sign, flags);
-            Self { size, plans: [-1, 1].map(plan), buffer }
+        // SAFETY: the array has the plans' size. They are only ever run on other arrays.
+        let plan =
+            |sign| unsafe { fftw_sys::fftw_plan_dft_2d(height, width, data, data, sign, flags) };
+        let along_x1 = (0..size.1).map(|column| wavevector((0, column), size)[0]).collect();
+        let along_x2 = (0..size.0).map(|row| wavevector((row, 0), size)[1]).collect();
+        Self { size, plans: [-1, 1].map(plan), wavenumbers: [along_x1, along_x2] }
+    }
+
+    pub fn forward(&self, mut plane: ArrayViewMut2<Complex64>) {
+        self.run(self.plans[0], &mut plane);
+        let factor = 1.0 / plane.len() as f64;
+        plane.map_inplace(|mode| *mode *= factor);
+    }
+
+    pub fn backward(&self, mut plane: ArrayViewMut2<Complex64>) {
+        self.run(self.plans[1], &mut plane);
+    }
+
+    fn run(&self, plan: fftw_sys::fftw_plan, plane: &mut ArrayViewMut2<Complex64>) {
+        assert_eq!(plane.dim(), self.size);
+        let data = plane.as_mut_ptr();
+        if plane.is_standard_layout() && data.cast::<u128>().is_aligned() {
+            // SAFETY: the array is ours, and has the size, the order and the alignment of the plan's.
+            return unsafe { fftw_sys::fftw_execute_dft(plan, data, data) };
+        }
+        let mut room = aligned(plane.len());
+        let copy = ArrayViewMut2::from_shape(self.size, bytemuck::cast_slice_mut(&mut room));
+        let mut copy = copy.expect("room for a plane");
+        copy.assign(plane);
+        self.run(plan, &mut copy);
+        plane.assign(&copy);
+    }
+
+    /// Calls `visit` with the (k₁, k₂) of each of `modes`.
+    pub fn for_each(
+        &self,
+        modes: &mut Array2<Complex64>,
+        mut visit: impl FnMut([f64; 2], &mut Complex64),
+    ) {
+        let [k1s, k2s] = &self.wavenumbers;
+        let rows = modes.as_slice_mut().expect("standard layout").chunks_exact_mut(self.size.1);
+        for (row, &k2) in rows.zip(k2s) {
+            row.iter_mut().zip(k1s).for_each(|(mode, &k1)| visit([k1, k2], mode));
         }
     }
 
-    pub fn forward(&self, plane: ArrayViewMut2<Complex64>) {
-        self.run(self.plans[0], plane, 1.0 / (self.size.0 * self.size.1) as f64);
-    }
-
-    pub fn backward(&self, plane: ArrayViewMut2<Complex64>) {
-        self.run(self.plans[1], plane, 1.0);
-    }
-
-    fn run(&self, plan: fftw_sys::fftw_plan, mut plane: ArrayViewMut2<Complex64>, factor: f64) {
-        // SAFETY: the buffer has this size. `Self` is not `Sync`, and each view ends with its line.
-        let buffer = || unsafe { ArrayViewMut2::from_shape_ptr(self.size, self.buffer) };
-        buffer().assign(&plane);
-        // SAFETY: the plan touches only the buffer.
-        unsafe { fftw_sys::fftw_execute(plan) };
-        plane.zip_mut_with(&buffer(), |to, from| *to = from * factor);
-    }
-
     pub fn modes_of(&self, plane: ArrayView2<f64>) -> Array2<Complex64> {
-        let mut modes = plane.mapv(Complex64::from);
+        let mut modes = plane.as_standard_layout().mapv(Complex64::from);
         self.forward(modes.view_mut());
         modes
     }
@@ -77,9 +105,7 @@ impl Fourier {
         gain: impl Fn([f64; 2]) -> Complex64,
     ) -> Array2<f64> {
         let mut modes = self.modes_of(plane);
-        for (mode, value) in modes.indexed_iter_mut() {
-            *value *= gain(wavevector(mode, self.size));
-        }
+        self.for_each(&mut modes, |k, mode| *mode *= gain(k));
         self.backward(modes.view_mut());
         modes.mapv(|value| value.re)
     }
@@ -88,10 +114,7 @@ impl Fourier {
 impl Drop for Fourier {
     fn drop(&mut self) {
         let _planner = PLANNER.lock();
-        // SAFETY: the plans and the buffer are ours alone.
-        unsafe {
-            self.plans.iter().for_each(|&plan| fftw_sys::fftw_destroy_plan(plan));
-            fftw_sys::fftw_free(self.buffer.cast());
-        }
+        // SAFETY: the plans are ours alone.
+        self.plans.iter().for_each(|&plan| unsafe { fftw_sys::fftw_destroy_plan(plan) });
     }
 }

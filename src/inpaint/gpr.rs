@@ -3,6 +3,7 @@
 //!
 //! Each component has its own kernel, fitted by maximum likelihood.
 
+use std::cell::OnceCell;
 use std::f64::consts::PI;
 
 use anyhow::{Context, Result};
@@ -10,6 +11,7 @@ use faer::linalg::solvers::{Llt, Solve};
 use faer::linalg::triangular_solve::solve_lower_triangular_in_place;
 use faer::{Mat, Par, Side};
 use ndarray::{Array4, ArrayView3, Axis, Slice};
+use rayon::prelude::*;
 
 use super::band::{Hole, holes};
 use super::mask::Pixel;
@@ -21,6 +23,9 @@ const FIT_PIXELS: usize = 320;
 const FIT_PLANES: usize = 16;
 /// Gap pixels that are predicted together.
 const BATCH: usize = 1024;
+
+/// A kernel remembers its values at lags below this.
+const NEAR: usize = 64;
 
 pub struct Gpr;
 
@@ -50,10 +55,18 @@ fn distances(side: usize, periodic: bool) -> Vec<f64> {
 impl Kernel<'_> {
     fn between(&self) -> impl Fn(Pixel, Pixel) -> f64 {
         let [per_x2, per_x1, _] = self.logs.map(|log| (-log).exp());
+        let remembered = vec![OnceCell::new(); NEAR * NEAR];
         move |a, b| {
-            let along_x2 = self.distances[0][a.0.abs_diff(b.0)] * per_x2;
-            let along_x1 = self.distances[1][a.1.abs_diff(b.1)] * per_x1;
-            (self.shape)((along_x2 * along_x2 + along_x1 * along_x1).sqrt())
+            let lag = (a.0.abs_diff(b.0), a.1.abs_diff(b.1));
+            let value = || {
+                let along_x2 = self.distances[0][lag.0] * per_x2;
+                let along_x1 = self.distances[1][lag.1] * per_x1;
+                (self.shape)((along_x2 * along_x2 + along_x1 * along_x1).sqrt())
+            };
+            match lag.0.max(lag.1) < NEAR {
+                true => *remembered[lag.0 * NEAR + lag.1].get_or_init(value),
+                false => value(),
+            }
         }
     }
 
@@ -117,9 +130,8 @@ fn fit<'a>(planes: ArrayView3<f32>, holes: &[Hole], distances: &'a [Vec<f64>; 2]
     let chosen = holes.iter().step_by(holes.len().div_ceil(FIT_HOLES));
     let bands = chosen.map(|hole| &hole.band[..hole.band.len().min(FIT_PIXELS)]);
     let samples: Vec<_> = bands.map(|band| (band, values_at(planes, band))).collect();
-    let tuned =
-        SHAPES.map(|shape| Kernel { shape, logs: [1.5, 1.5, -6.0], distances }.tuned(&samples));
-    tuned.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)).expect("four shapes").1
+    let tuned = |shape| Kernel { shape, logs: [1.5, 1.5, -6.0], distances }.tuned(&samples);
+    SHAPES.into_par_iter().map(tuned).min_by(|a, b| a.0.total_cmp(&b.0)).expect("four shapes").1
 }
 
 impl Method for Gpr {
@@ -129,7 +141,7 @@ impl Method for Gpr {
         let distances = [mask.size().0, mask.size().1].map(|side| distances(side, periodic));
         let mean = mask.known_mean(damaged.planes);
         let mut planes = &damaged.planes - &mean;
-        for mut component in planes.axis_iter_mut(Axis(3)) {
+        planes.axis_iter_mut(Axis(3)).par_bridge().try_for_each(|mut component| {
             let kernel = fit(component.view(), &holes, &distances);
             let between = kernel.between();
             for Hole { gap, band } in &holes {
@@ -144,7 +156,8 @@ impl Method for Gpr {
                     }
                 }
             }
-        }
+            anyhow::Ok(())
+        })?;
         Ok(planes + &mean)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ndarray::{Array1, Array2, Array4, ArrayView2, ArrayView3, ArrayView4, Axis, Zip};
+use ndarray::{Array1, Array2, Array4, ArrayView2, ArrayView3, ArrayView4, Axis, Zip, s};
 
 use super::fourier::Fourier;
 
@@ -15,7 +15,7 @@ pub struct Mask(Array2<bool>);
 
 impl From<Array2<bool>> for Mask {
     fn from(missing: Array2<bool>) -> Self {
-        Self(missing)
+        Self(missing.as_standard_layout().into_owned())
     }
 }
 
@@ -26,11 +26,16 @@ impl Mask {
 
     /// The pixels at which some component of `plane` is NaN.
     pub fn of_nans(plane: ArrayView3<f32>) -> Self {
-        Self(plane.map_axis(Axis(2), |pixel| pixel.iter().any(|value| value.is_nan())))
+        plane.map_axis(Axis(2), |pixel| pixel.iter().any(|value| value.is_nan())).into()
     }
 
     pub fn view(&self) -> ArrayView2<'_, bool> {
         self.0.view()
+    }
+
+    /// Row by row.
+    fn flat(&self) -> &[bool] {
+        self.0.as_slice().expect("standard layout")
     }
 
     pub fn size(&self) -> Pixel {
@@ -87,33 +92,38 @@ impl Mask {
             .map_or((0, 0), |(shift, _)| shift)
     }
 
-    /// The mean of each component over the known pixels of all `planes`.
-    pub fn known_mean(&self, planes: ArrayView4<f32>) -> Array1<f32> {
-        let mut sum = Array1::<f64>::zeros(planes.dim().3);
+    /// For each component, the mean of `term` of it and its values over the known pixels.
+    fn known_means(&self, planes: ArrayView4<f32>, term: impl Fn(usize, f32) -> f64) -> Vec<f64> {
+        let (count, components) = (planes.dim().0, planes.dim().3);
+        let mut sums = vec![0.0; components];
         for plane in planes.outer_iter() {
-            let pixels = plane.lanes(Axis(2)).into_iter().zip(&self.0);
-            for (pixel, _) in pixels.filter(|(_, missing)| !**missing) {
-                sum.zip_mut_with(&pixel, |sum, &value| *sum += f64::from(value));
+            let plane = plane.as_standard_layout();
+            let pixels = plane.as_slice().expect("standard layout").chunks_exact(components);
+            for (pixel, _) in pixels.zip(self.flat()).filter(|(_, missing)| !**missing) {
+                (0..components).for_each(|c| sums[c] += term(c, pixel[c]));
             }
         }
-        let count = planes.dim().0 * (self.0.len() - self.count());
-        sum.mapv(|sum| (sum / count as f64) as f32)
+        let pixels = count * (self.0.len() - self.count());
+        sums.into_iter().map(|sum| sum / pixels as f64).collect()
+    }
+
+    /// The mean of each component over the known pixels of all `planes`.
+    pub fn known_mean(&self, planes: ArrayView4<f32>) -> Array1<f32> {
+        self.known_means(planes, |_, value| value.into()).into_iter().map(|m| m as f32).collect()
     }
 
     /// The root mean square of the known values of `planes`, about each component's `mean`.
     pub fn known_size(&self, planes: ArrayView4<f32>, mean: &[f32]) -> f64 {
-        let mut sum = 0.0;
-        for plane in planes.outer_iter() {
-            let pixels = plane.lanes(Axis(2)).into_iter().zip(&self.0);
-            for (pixel, _) in pixels.filter(|(_, missing)| !**missing) {
-                sum += pixel
-                    .iter()
-                    .zip(mean)
-                    .map(|(v, mean)| f64::from(v - mean).powi(2))
-                    .sum::<f64>();
-            }
-        }
-        (sum / (planes.dim().0 * planes.dim().3 * (self.0.len() - self.count())) as f64).sqrt()
+        let squares = self.known_means(planes, |c, value| f64::from(value - mean[c]).powi(2));
+        (squares.iter().sum::<f64>() / squares.len() as f64).sqrt()
+    }
+
+    /// Whether `planes` hold the truth in the gap, and not NaN or one filler value.
+    pub fn hides_truth(&self, planes: ArrayView4<f32>) -> bool {
+        let gap = self.gap();
+        let mut hidden = gap.iter().flat_map(|&(x2, x1)| planes.slice(s![.., x2, x1, ..]));
+        let first = hidden.next();
+        hidden.any(|value| Some(value) != first) && planes.iter().all(|value| value.is_finite())
     }
 
     /// A copy of `planes` with zeros in the gap.
@@ -125,11 +135,23 @@ impl Mask {
 
     /// Copies the known pixels of `source` into `planes`.
     pub fn restore(&self, planes: &mut Array4<f32>, source: ArrayView4<f32>) {
-        let missing = self.0.view().insert_axis(Axis(2));
-        Zip::from(planes).and(source).and_broadcast(missing).for_each(|to, &from, &missing| {
-            if !missing {
-                *to = from;
+        let components = planes.dim().3;
+        for (mut to, from) in planes.outer_iter_mut().zip(source.outer_iter()) {
+            let (Some(to), Some(from)) = (to.as_slice_mut(), from.as_slice()) else {
+                let missing = self.0.view().insert_axis(Axis(2));
+                Zip::from(to).and(from).and_broadcast(missing).for_each(|to, &from, &missing| {
+                    *to = if missing { *to } else { from };
+                });
+                continue;
+            };
+            let mut start = 0;
+            for run in self.flat().chunk_by(|a, b| a == b) {
+                let values = start..start + run.len() * components;
+                start = values.end;
+                if !run[0] {
+                    to[values.clone()].copy_from_slice(&from[values]);
+                }
             }
-        });
+        }
     }
 }

@@ -8,6 +8,9 @@ use ndarray::{Array4, ArrayView4, s};
 
 use super::Mask;
 
+/// How the error of a fill that is not finite begins.
+pub const DIVERGED: &str = "the method diverged";
+
 /// What a method may assume about a stack of planes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Domain {
@@ -113,6 +116,6 @@ pub fn fill(
     let mut filled = method.propose(&Damaged { planes: blanked.view(), mask, domain, seed })?;
     ensure!(filled.dim() == planes.dim(), "the method returned planes of another shape");
     mask.restore(&mut filled, planes);
-    ensure!(filled.iter().all(|v| v.is_finite()), "the method diverged: its fill is not finite");
+    ensure!(filled.iter().all(|v| v.is_finite()), "{DIVERGED}: its fill is not finite");
     Ok(filled)
 }

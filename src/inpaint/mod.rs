@@ -19,7 +19,7 @@ pub mod recipe;
 pub mod score;
 
 pub use mask::Mask;
-pub use method::{Damaged, Domain, Method, Zero, fill};
+pub use method::{DIVERGED, Damaged, Domain, Method, Zero, fill};
 
 /// Why a build without the `torch` feature refuses a network.
 pub const NO_TORCH: &str = "this build has no libtorch; rebuild with the cargo feature `torch`";

@@ -71,7 +71,7 @@ impl<R: Clone + Serialize + DeserializeOwned> Guard<R> {
 
         let keepers = keepers(&match self.recovery.ranks_per_node {
             Some(size) => (0..comm.size()).map(|rank| (rank / size) as u64).collect(),
-            None => comm.nodes()?,
+            None => comm.nodes()?.to_vec(),
         });
         let ward = keepers.iter().position(|&keeper| keeper == comm.rank());
         let (keeper, ward) = (keepers[comm.rank()], ward.expect("every rank keeps one copy"));

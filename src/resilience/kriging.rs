@@ -4,9 +4,9 @@
 //! transforms bring the survivors' points to modes, the layers are dealt out whole over the ranks,
 //! and each is solved without any message.
 
-use std::sync::Mutex;
-
 use anyhow::Result;
+use rayon::ThreadPoolBuilder;
+use rayon::prelude::*;
 
 use super::remains::Damaged;
 use crate::backend::Transform;
@@ -79,17 +79,12 @@ fn solve(comm: &Comm, damaged: &Damaged, layers: &mut Modes, iterations: usize) 
     // A GPU run has few ranks on many cores. No layer's result depends on which thread takes it.
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let threads = (cores / comm.place_on_node()?.1).clamp(1, work.len().max(1));
-    let (mask, queue) = (damaged.gap.mask(layout.n), Mutex::new(work.into_iter()));
-    let next = || queue.lock().expect("no thread panics").next();
-    std::thread::scope(|scope| {
-        for _ in 0..threads {
-            scope.spawn(|| {
-                while let Some((waves, modes)) = next() {
-                    let share = (iterations as f64 * size(&waves) / strongest) as usize;
-                    krige_band(&mask, &waves, modes, share.max(FEWEST).min(iterations));
-                }
-            });
-        }
+    let (mask, pool) = (damaged.gap.mask(layout.n), ThreadPoolBuilder::new().num_threads(threads));
+    comm.agree(pool.build().map_err(Into::into))?.install(|| {
+        work.into_iter().par_bridge().for_each(|(waves, modes)| {
+            let share = (iterations as f64 * size(&waves) / strongest) as usize;
+            krige_band(&mask, &waves, modes, share.max(FEWEST).min(iterations));
+        })
     });
     // Rank 0 has k₃ = 0, which takes longest.
     Ok(comm.sleep_until(0)?)

@@ -6,11 +6,12 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::nudging::bench::{Observation, Rehearsal};
-use super::{Case, memory};
+use super::{Case, needs};
 use crate::backend::cpu::{self, Engine};
 use crate::backend::{self, Device, Precision};
 use crate::comm::{Comm, Traffic};
 use crate::grid::Ranks;
+use crate::memory;
 use crate::solver::{Clock, Solver, initial};
 
 #[derive(Serialize)]
@@ -56,7 +57,7 @@ pub fn time(
     let (ranks, device, precision) =
         (case.ranks_for(comm.size()), case.compute.device, case.compute.precision);
     let layout = case.grid.layout(ranks, comm.rank());
-    memory::require(comm, memory::for_run(case, &layout, false), &format!("--n {}", layout.n))?;
+    memory::require(comm, needs::for_run(case, &layout, false), &format!("--n {}", layout.n))?;
     let backend = match engine {
         Engine::Auto => backend::create(comm, &layout, device, precision)?,
         Engine::Fftw => {

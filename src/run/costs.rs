@@ -4,8 +4,8 @@ use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
-use super::memory;
 use crate::comm::{Comm, MpiResult};
+use crate::memory;
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Tally {

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
@@ -13,6 +13,7 @@ use crate::invalid::Invalid;
 use crate::store::{atomic, checkpoint, events};
 
 pub const CASE_FILE: &str = "case.toml";
+const STATUS_FILE: &str = "status";
 /// The first line of a `case.toml` that we wrote. A user's own is never overwritten.
 const HEADER: &str = "# Written by proudman: this run's case, with every default filled in.";
 
@@ -78,7 +79,7 @@ impl Folder {
         let text = fs::read_to_string(self.path.join(CASE_FILE)).unwrap_or_default();
         if !text.starts_with(HEADER) {
             let other =
-                first_of(&[CASE_FILE, events::FILE, "status"]).or(first_of(&checkpoint::FILES));
+                first_of(&[CASE_FILE, events::FILE, STATUS_FILE]).or(first_of(&checkpoint::FILES));
             let Some(name) = result.or(other) else { return Ok(Found::Nothing) };
             bail!(
                 "{shown} holds a {name} that is not of this run; choose another folder with --out"
@@ -117,10 +118,7 @@ impl Folder {
         if self.lock.is_some() {
             return Ok(());
         }
-        let shown = self.path.display();
-        let file = fs::create_dir_all(&self.path)
-            .and_then(|()| File::options().append(true).create(true).open(self.path.join("lock")))
-            .with_context(|| format!("cannot write to the folder {shown}"))?;
+        let (shown, file) = (self.path.display(), atomic::lock_file(&self.path, "lock")?);
         // A rank that has just been killed takes a moment to let go.
         for _ in 0..150 {
             match file.try_lock() {
@@ -149,11 +147,15 @@ impl Folder {
     }
 
     pub fn has(&self, status: Status) -> bool {
-        fs::read_to_string(self.path.join("status")).is_ok_and(|text| text == status.text())
+        fs::read_to_string(self.path.join(STATUS_FILE)).is_ok_and(|text| text == status.text())
+    }
+
+    pub fn status_changed(&self) -> Option<SystemTime> {
+        self.path.join(STATUS_FILE).metadata().and_then(|file| file.modified()).ok()
     }
 
     pub fn set(&self, status: Status) -> Result<()> {
-        atomic::write(&self.path.join("status"), status.text())
+        atomic::write(&self.path.join(STATUS_FILE), status.text())
     }
 
     /// Marks a run that this job has begun as failed, if it can.

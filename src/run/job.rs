@@ -10,11 +10,12 @@ use super::folder::{Folder, Found, Status};
 use super::nudging::Reference;
 use super::recovery::Failure;
 use super::simulation::{Ending, Progress, Simulation};
-use super::{Case, Timer, Watcher, memory, start};
+use super::{Case, Timer, Watcher, needs, start};
 use crate::backend;
 use crate::comm::{Comm, Crew, MpiError};
 use crate::grid::Layout;
 use crate::invalid::require;
+use crate::memory;
 use crate::resilience::{Guard, Kind, Mender};
 use crate::solver::{Clock, tidy};
 use crate::store::checkpoint::{self, State};
@@ -119,7 +120,7 @@ impl<'a> Job<'a> {
         }
         // All that can refuse a new run comes before its folder is made.
         let guarded = self.guard.is_useful(comm) && (Crew::can_repair() || !case.faults.is_empty());
-        let need = memory::for_run(case, &layout, guarded);
+        let need = needs::for_run(case, &layout, guarded);
         memory::require(comm, need, &format!("grid.n = {}", case.grid.n))?;
         let backend = backend::create(comm, &layout, case.compute.device, case.compute.precision)?;
         let start = || start::state(comm, case, self.reference.as_ref(), &layout);

@@ -6,7 +6,7 @@ use indicatif::HumanBytes;
 
 use super::nudging::Reference;
 use super::outputs::Series;
-use super::{Case, memory, start};
+use super::{Case, needs, start};
 use crate::backend::{Device, cpu, cuda};
 use crate::comm::Traffic;
 use crate::grid::{Layout, Mode};
@@ -49,7 +49,7 @@ impl fmt::Display for Plan<'_> {
             modes / ranks.count()
         )?;
         let [plain, guarded] =
-            [false, ranks.count() > 1].map(|guarded| memory::for_run(case, layout, guarded));
+            [false, ranks.count() > 1].map(|guarded| needs::for_run(case, layout, guarded));
         writeln!(
             out,
             "memory       {} a rank, {} in all",
@@ -60,7 +60,7 @@ impl fmt::Display for Plan<'_> {
             writeln!(out, "             {} a rank with faults or under ULFM", bytes(guarded))?;
         }
         if case.compute.device != Device::Cpu {
-            let (_, nudging) = memory::for_nudging(case, layout);
+            let (_, nudging) = needs::for_nudging(case, layout);
             let need = case.flows() * cuda::memory(layout, precision) + nudging;
             writeln!(out, "GPU memory   {} a rank", bytes(need))?;
         }

@@ -1,6 +1,6 @@
 //! From a failure to a simulation that steps again, and its record in the event log.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde_json::json;
 
 use super::Case;
@@ -14,6 +14,7 @@ use crate::resilience::{
     Damaged, Fault, Flow, Kind, Method, Restored, Scores, Strike, VELOCITY, Witness,
 };
 use crate::solver::{Clock, tidy};
+use crate::store::atomic;
 use crate::store::checkpoint::State;
 use crate::store::events::wall_time;
 use crate::store::field::Inexact;
@@ -123,10 +124,7 @@ impl<'job> Job<'job> {
         progress.inexact.push(Inexact { time: tidy(time), method, ranks: gap.lost.clone() });
 
         let folder = self.folder.path.join(RECOVERY);
-        comm.on_root(|| {
-            std::fs::create_dir_all(&folder)
-                .with_context(|| format!("cannot write {}", folder.display()))
-        })?;
+        comm.on_root(|| atomic::make_folder(&folder))?;
         let path = folder.join(format!("{step:09}.h5"));
         witness.record(comm, &path, &progress.origin(), &gap, &velocity)?;
         let scores = witness.score(comm, &gap, &velocity)?;

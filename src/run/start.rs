@@ -4,10 +4,11 @@ use anyhow::{Context, Result};
 
 use super::nudging::Reference;
 use super::simulation::Progress;
-use super::{Case, memory};
+use super::{Case, needs};
 use crate::comm::Comm;
 use crate::grid::{Layout, Modes, energy_of};
 use crate::invalid::Invalid;
+use crate::memory;
 use crate::resilience::VELOCITY;
 use crate::solver::{Initial, initial};
 use crate::store::checkpoint::State;
@@ -30,7 +31,7 @@ pub fn inspect(initial: &Initial, section: &str) -> Result<Option<FieldFile>, In
 
 /// Refuses the file of `key`, with `n` points a side, if it is too large to read into `layout`.
 pub fn require_memory(comm: &Comm, layout: &Layout, n: usize, key: &str) -> Result<()> {
-    let need = memory::for_field(&layout.reduced(n, layout.kept));
+    let need = needs::for_field(&layout.reduced(n, layout.kept));
     memory::require(comm, need, &format!("{key}, with {n}³ points,"))
 }
 

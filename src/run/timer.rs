@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use signal_hook::consts::{SIGINT, SIGTERM, SIGUSR1, SIGXFSZ};
 
 use super::costs::Costs;
+use super::signals;
 use crate::comm::{Comm, MpiResult};
 use crate::store::events::wall_time;
 
@@ -31,15 +31,7 @@ pub struct Timer {
 impl Timer {
     /// Starts to listen for signals. The job must end within `wall_limit`, and within SLURM's limit.
     pub fn start(wall_limit: Option<Duration>) -> Result<Self> {
-        let signalled = Arc::new(AtomicBool::new(false));
-        // A second Ctrl-C does not wait for the checkpoint.
-        signal_hook::flag::register_conditional_default(SIGINT, signalled.clone())?;
-        for signal in [SIGUSR1, SIGTERM, SIGINT] {
-            signal_hook::flag::register(signal, signalled.clone())?;
-        }
-        // A limit on file size then gives an error, as a full disk does.
-        signal_hook::flag::register(SIGXFSZ, Arc::default())?;
-
+        let signalled = signals::listen()?;
         let now = wall_time();
         let slurm =
             std::env::var("SLURM_JOB_END_TIME").ok().and_then(|end| end.parse::<f64>().ok());

@@ -47,10 +47,8 @@ impl Forcing {
 
     /// The wavevectors in the band, counting conjugates.
     fn mode_count(&self) -> usize {
-        let inside =
-            |sphere: Truncation| 2 * sphere.mode_count() - sphere.horizontal().mode_count();
-        let below = Truncation::sphere(self.min_squared() - 1);
-        inside(Truncation::up_to(self.kmax)).saturating_sub(inside(below))
+        let below = Truncation::sphere(self.min_squared() - 1).wavevector_count();
+        Truncation::up_to(self.kmax).wavevector_count().saturating_sub(below)
     }
 
     /// The Rossby number's wavenumber.

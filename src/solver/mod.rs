@@ -32,6 +32,9 @@ use crate::backend::{Backend, Budget, Nudge, Step};
 use crate::comm::Comm;
 use crate::grid::{Layout, Modes};
 
+/// How the error of an unstable step begins.
+pub const BLEW_UP: &str = "the run blew up";
+
 /// The energy that each term has added or taken since time 0.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Ledger {
@@ -146,7 +149,7 @@ impl<'a> Solver<'a> {
         // Between kicks the equation can only lose energy, so a gain is the scheme's own.
         if !sums.iter().all(|sum| sum.is_finite()) || after > 1.02 * before + 1e-30 {
             bail!(
-                "the run blew up in step {}, at time {}: the energy went from {before:.4e} to \
+                "{BLEW_UP} in step {}, at time {}: the energy went from {before:.4e} to \
                  {after:.4e}, with a CFL number of {:.2} and 2·omega·dt = {:.2}. Lower time.dt or \
                  time.cfl, or leave out time.dt for an adaptive step",
                 clock.step,

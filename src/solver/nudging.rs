@@ -43,9 +43,7 @@ impl Noise {
         if self.rms == 0.0 {
             return;
         }
-        let kept = modes.layout.kept;
-        let with_conjugates = 2 * kept.mode_count() - kept.horizontal().mode_count();
-        let size = self.rms / (with_conjugates as f64).sqrt();
+        let size = self.rms / (modes.layout.kept.wavevector_count() as f64).sqrt();
         let mut random = Random::new(self.seed, Purpose::Noise, draw);
         for (k, mode) in modes.iter_mut() {
             mode.iter_mut().zip(random.mode(k)).for_each(|(value, error)| *value += size * error);

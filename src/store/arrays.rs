@@ -15,7 +15,7 @@ use ndarray::{Array4, ArrayD, ArrayViewD, Axis, Ix3, IxDyn, s};
 use ndarray_npy::{ReadNpyError, ReadNpyExt, ReadableElement};
 use num_traits::AsPrimitive;
 
-use super::planes::FORMAT_VERSION;
+use super::{field, hdf, planes};
 
 pub const MAX_COMPONENTS: usize = 4;
 /// The longest side of a plane, in pixels.
@@ -66,14 +66,15 @@ impl PlaneSource {
     }
 
     fn open_hdf5(path: &Path, name: Option<&str>) -> Result<Self> {
-        let file = hdf5::File::open(path).context("it is not an intact HDF5, .npy or PNG file")?;
+        let file = hdf::open(path).ok().context("it is not an intact HDF5, .npy or PNG file")?;
         let members = file.member_names()?;
         let dataset = |name: &str| {
             let found = file.dataset(name).ok();
             found.with_context(|| format!("it has no dataset `{name}`; it holds {members:?}"))
         };
         if name.is_none() && file.link_exists("PS3D") {
-            let parts = ["PS3D/vx", "PS3D/vy", "PS3D/vz"].map(dataset);
+            hdf::check_version(&file, field::FORMAT_VERSION)?;
+            let parts = field::COMPONENTS.map(dataset);
             let parts = parts.into_iter().collect::<Result<Vec<_>>>()?;
             let sides = parts[0].shape();
             ensure!(
@@ -90,12 +91,8 @@ impl PlaneSource {
             (None, _) => dataset("planes").context("name one as FILE:DATASET")?,
         };
         let shape = plane_shape(&data.shape())?;
-        if let (None, Ok(attribute)) = (name, file.attr("format_version")) {
-            let version: u32 = attribute.read_scalar()?;
-            ensure!(
-                version <= FORMAT_VERSION,
-                "its format version is {version}, and this program reads up to {FORMAT_VERSION}"
-            );
+        if name.is_none() {
+            hdf::check_version(&file, planes::FORMAT_VERSION)?;
         }
         let time = file.dataset("time").ok().filter(|time| time.shape() == [shape[0]]);
         Ok(Self { path: path.to_owned(), backing: Backing::Dataset(data), shape, time })

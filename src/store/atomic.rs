@@ -24,6 +24,21 @@ pub fn publish(path: &Path) -> Result<()> {
     Ok(())
 }
 
+pub fn make_folder(folder: &Path) -> Result<()> {
+    fs::create_dir_all(folder).with_context(|| cannot_write_in(folder))
+}
+
+/// Creates `folder`, and opens a file in it to lock.
+pub fn lock_file(folder: &Path, name: &str) -> Result<File> {
+    make_folder(folder)?;
+    let file = File::options().append(true).create(true).open(folder.join(name));
+    file.with_context(|| cannot_write_in(folder))
+}
+
+pub fn cannot_write_in(folder: &Path) -> String {
+    format!("cannot write to the folder {}", folder.display())
+}
+
 /// Removes a file, unless it is already gone.
 pub fn remove(path: &Path) -> Result<()> {
     match fs::remove_file(path) {

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use hdf5::types::VarLenUnicode;
 use hdf5::{File, H5Type, Location};
 
-pub const PROGRAM: &str = concat!("proudman ", env!("CARGO_PKG_VERSION"));
+const PROGRAM: &str = concat!("proudman ", env!("CARGO_PKG_VERSION"));
 
 /// Opens a file to read. Our files are renamed into place whole, so no lock is needed.
 pub fn open(path: &Path) -> Result<File> {
@@ -15,6 +15,11 @@ pub fn open(path: &Path) -> Result<File> {
     std::fs::File::open(path)?;
     let file = File::with_options().with_fapl(|access| access.file_locking(false)).open(path);
     file.context("it is damaged, cut short, or not an HDF5 file")
+}
+
+/// Creates a draft, which nobody reads before it is renamed.
+pub fn create(draft: &Path) -> Result<File> {
+    Ok(File::with_options().with_fapl(|access| access.file_locking(false)).create(draft)?)
 }
 
 pub fn set<T: H5Type>(place: &Location, name: &str, value: T) -> Result<()> {
@@ -43,10 +48,5 @@ pub fn stamp(file: &File, format_version: u32) -> Result<()> {
 
 /// Refuses a file of a later format than `supported`. A file that states none passes.
 pub fn check_version(file: &File, supported: u32) -> Result<()> {
-    let version = get(file, "format_version").unwrap_or(supported);
-    ensure!(
-        version <= supported,
-        "its format version is {version}, and this program reads up to {supported}: upgrade proudman"
-    );
-    Ok(())
+    super::require_version(get(file, "format_version").unwrap_or(0), supported)
 }

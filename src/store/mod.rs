@@ -13,3 +13,12 @@ pub mod scribe;
 pub mod shared;
 pub mod tables;
 pub mod xdmf;
+
+/// Refuses a file of a later format than this program's.
+pub fn require_version(version: u64, supported: u32) -> anyhow::Result<()> {
+    anyhow::ensure!(
+        version <= supported.into(),
+        "its format version is {version}, and this program reads up to {supported}: upgrade proudman"
+    );
+    Ok(())
+}

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use ndarray::{ArrayView4, s};
 
-use super::atomic;
+use super::{atomic, hdf};
 
 /// The value of the `format_version` attribute. A file without one is read as version 1.
 pub const FORMAT_VERSION: u32 = 1;
@@ -34,9 +34,9 @@ impl PlaneWriter {
         let draft = atomic::draft_of(&self.path);
         // The system names the cause of a failure more clearly than HDF5 does.
         fs::File::create(&draft)?;
-        let file = self.file.insert(hdf5::File::create(draft)?);
+        let file = self.file.insert(hdf::create(&draft)?);
         let [height, width, components] = self.shape;
-        file.new_attr::<u32>().create("format_version")?.write_scalar(&FORMAT_VERSION)?;
+        hdf::stamp(file, FORMAT_VERSION)?;
         let planes = file.new_dataset::<f32>().chunk((1, height, width, components));
         planes.shape((0.., height, width, components)).create("planes")?;
         file.new_dataset::<f64>().chunk(1024).shape(0..).create("time")?;

@@ -14,7 +14,7 @@ use hdf5::plist::dataset_transfer::MpioTransferMode;
 use hdf5::{Dataset, File, Group, H5Type, Selection};
 use ndarray::{ArrayView, Dimension};
 
-use super::atomic;
+use super::{atomic, hdf};
 use crate::comm::{Comm, Crew};
 
 /// A dataset whose place in the file is fixed at once, so that filling it changes no metadata.
@@ -79,7 +79,7 @@ pub fn draft(
             atomic::remove(&draft)?;
             // HDF5 recovers badly from a write that fails, so make sure of the room first.
             reserve(&fs::File::create(&draft)?, bytes as u64 + (1 << 16))?;
-            let file = File::with_options().with_fapl(|p| p.file_locking(false)).create(&draft)?;
+            let file = hdf::create(&draft)?;
             lay_out(&file)?;
             file.close()?;
             let file = fs::File::options().write(true).open(&draft)?;

@@ -14,6 +14,17 @@ use crate::comm::Comm;
 /// The number of bytes in each table that has rows.
 pub type Lengths = BTreeMap<String, u64>;
 
+/// A whole table, with its header.
+pub fn csv_of(rows: impl IntoIterator<Item: Serialize>) -> Result<Vec<u8>> {
+    text_of(rows, true)
+}
+
+fn text_of(rows: impl IntoIterator<Item: Serialize>, header: bool) -> Result<Vec<u8>> {
+    let mut text = csv::WriterBuilder::new().has_headers(header).from_writer(Vec::new());
+    rows.into_iter().try_for_each(|row| text.serialize(row))?;
+    Ok(text.into_inner()?)
+}
+
 /// The tables of one folder. Rank 0 writes them, and all ranks call each method together.
 pub struct Tables<'a> {
     comm: &'a Comm,
@@ -37,10 +48,9 @@ impl<'a> Tables<'a> {
         let appended = self.comm.on_root(|| {
             let mut file = File::options().append(true).create(true).open(&path)?;
             let length = file.metadata()?.len();
-            let mut text = csv::WriterBuilder::new().has_headers(length == 0).from_writer(vec![]);
-            rows.into_iter().try_for_each(|row| text.serialize(row))?;
+            let text = text_of(rows, length == 0)?;
             // A full disk must not leave half a row.
-            Ok(file.write_all(&text.into_inner()?).inspect_err(|_| drop(file.set_len(length)))?)
+            Ok(file.write_all(&text).inspect_err(|_| drop(file.set_len(length)))?)
         });
         appended.with_context(|| format!("cannot write {}", path.display()))
     }

@@ -24,6 +24,12 @@ output = { stats_every = 0.05, spectra_every = 0.2, snapshot_every = 0.3, checkp
 database = { start = 0.1, every = 0.2, n = 8 }
 "#;
 
+/// Signals a process that this test has started.
+pub fn signal(process: i32, signal: i32) {
+    // SAFETY: the call touches no memory.
+    unsafe { libc::kill(process, signal) };
+}
+
 /// A file of the repository.
 pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)

@@ -3,15 +3,31 @@
 use std::time::Instant;
 
 use ndarray::{Array4, s};
+use proudman::backend::Transform;
+use proudman::comm::Comm;
+use proudman::grid::{self, Ranks, Truncation};
 use proudman::inpaint::Mask;
-use proudman::inpaint::kriging::low_pass;
 use proudman::inpaint::layout::Layout;
 use proudman::inpaint::pencil::{Filler, Network};
+use proudman::solver::initial::Axis;
+use proudman::store::field::FieldFile;
 
 use crate::support::{read, shipped};
 
 fn field() -> Array4<f32> {
     read(&shipped("fields/columnar_64.h5"))
+}
+
+/// The field's modes with |k| ≤ 8.
+fn sketch() -> Array4<f32> {
+    let (comm, layout) =
+        (Comm::solo(), grid::Layout::new(64, Truncation::up_to(8.0), Ranks(1, 1), 0));
+    let file = FieldFile::inspect(&shipped("fields/columnar_64.h5")).unwrap();
+    let modes = file.read(&comm, &layout, Axis::Z).unwrap();
+    let mut transform = Transform::new(&comm, &layout).unwrap();
+    let pencils = [0, 1, 2].map(|c| transform.to_points(&comm, &modes, c).unwrap());
+    let views = pencils.each_ref().map(|pencil| pencil.view());
+    Array4::from_shape_fn((64, 64, 64, 3), |(x3, x2, x1, c)| views[c][[x3, x2, x1]] as f32)
 }
 
 fn filler(network: Network) -> Filler {
@@ -54,8 +70,7 @@ fn ce1_serves_any_lost_ranks() {
 #[test]
 fn unet_uses_a_low_pass_guess() {
     let truth = field();
-    let error =
-        gap_error(&filler(Network::Unet), &truth, "2x2,3", Some(&low_pass(truth.view(), 8.0)));
+    let error = gap_error(&filler(Network::Unet), &truth, "2x2,3", Some(&sketch()));
     assert!(error < 0.06, "{error}");
 }
 
@@ -79,7 +94,7 @@ fn what_cannot_be_served_is_refused_up_front() {
 #[ignore = "a benchmark"]
 fn pencil_table() {
     let truth = field();
-    let sketch = low_pass(truth.view(), 8.0);
+    let sketch = sketch();
     let cases = [
         ("2x2", [0, 1, 2, 3], None),
         ("2x2", [0, 1, 2, 3], Some(&sketch)),

@@ -35,16 +35,28 @@ fn ce1_learns_in_all_three_variants() {
 
 #[test]
 fn an_interrupted_training_resumes_to_the_same_model() {
+    resumes(&format!("{CE1} --steps 120"), libc::SIGTERM);
+}
+
+#[test]
+fn a_resumed_unet_keeps_its_ties() {
+    resumes(
+        &format!("{} --steps 60 --symmetry rotating", CE1.replace("ce1", "unet")),
+        libc::SIGUSR1,
+    );
+}
+
+fn resumes(recipe: &str, signal: i32) {
     let desk = desk();
-    let line = |out| format!("{CE1} --steps 120 --out {out}");
+    let line = |out| format!("{recipe} --out {out}");
     let whole = desk.run(&line("whole"));
     let mut child =
         desk.command(&line("parts")).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
     let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
     assert!(lines.any(|line| line.unwrap().contains("validation gap error")));
     // SAFETY: the child is ours and has not been waited for.
-    unsafe { libc::kill(child.id() as i32, libc::SIGTERM) };
-    assert_eq!(child.wait().unwrap().code(), Some(1));
+    unsafe { libc::kill(child.id() as i32, signal) };
+    assert_eq!(child.wait().unwrap().code(), Some(75));
     desk.refuses(&format!("{} --seed 2", line("parts")), "other settings");
     assert!(desk.run(&line("parts")).contains("resuming at step"));
     let bytes = |name| std::fs::read(desk.path(name)).unwrap();

@@ -133,6 +133,7 @@ mod tests {
         assert!(Buffer::<u64>::attach(owner.address(), 1001).is_none());
         assert!(Buffer::<u64>::attach([0; 3], 1000).is_none());
         let attached = Buffer::<u64>::attach(owner.address(), 1000).unwrap();
+        // SAFETY: the element is within the buffer.
         unsafe { *owner.at(999) = 7 };
         drop(owner);
         assert_eq!(attached[999], 7);

@@ -60,7 +60,10 @@ pub unsafe fn second_half<V: Vector, const R: usize>(
         // All places first: the compiler may not move a lookup ahead of a store.
         unrolled!(j < b, (x[j], places[j]) = (from[b * i + j], place(k(j))));
         small(&mut x, b);
-        unrolled!(j < b, unsafe { *places[j] = finish(k(j), x[j]) });
+        unrolled!(j < b, {
+            // SAFETY: the caller vouches for the places.
+            unsafe { *places[j] = finish(k(j), x[j]) }
+        });
     });
 }
 

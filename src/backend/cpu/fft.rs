@@ -41,6 +41,7 @@ impl<'a, V> Cells<'a, V> {
     /// `j` must be within the table.
     #[inline(always)]
     pub unsafe fn at(self, j: usize) -> *mut Cell<V> {
+        // SAFETY: the caller vouches for `j`.
         unsafe { self.table.get_unchecked(j) }.wrapping_add(self.offset)
     }
 }
@@ -165,6 +166,7 @@ impl<V: Vector> Fft<V> {
     /// only appear in `from` as in `self.input`, and in `to` as in `self.output`.
     pub unsafe fn run(&self, from: Cells<V>, to: Cells<V>, ahead: Ahead<V>) {
         assert_eq!(from.table.len(), self.n);
+        // SAFETY: the caller vouches for the cells.
         unsafe { self.run_passes(Input::Cells(from), to, ahead) }
     }
 
@@ -184,6 +186,7 @@ impl<V: Vector> Fft<V> {
             .chain([to])
             .for_each(|cells| assert_eq!(cells.table.len(), self.n));
         if let Some(fftw) = &self.fftw {
+            // SAFETY: the caller vouches for `from` and `to`.
             return unsafe { fftw.run(from, to) };
         }
         for (index, pass) in self.passes.iter().enumerate() {
@@ -196,6 +199,7 @@ impl<V: Vector> Fft<V> {
                 twiddles: &pass.twiddles,
                 middles: self.middles,
             };
+            // SAFETY: the caller vouches for `from` and `to`, and the other tables are our own.
             unsafe { pass.kernels[usize::from(matches!(sweep.from, Input::Product(_)))](&sweep) };
         }
     }
@@ -235,6 +239,7 @@ mod tests {
         }
         let table: Table<V> = (0..n).map(|j| cells.at(j)).collect();
         let (from, to) = (fft.reading(&table), fft.writing(&table));
+        // SAFETY: both tables point into `cells`.
         unsafe { fft.run(Cells::new(&from, 0), Cells::new(&to, n), [None, None]) };
         let mut worst = 0.0f64;
         for (k, lane) in (0..n).flat_map(|k| [(k, 0), (k, V::LANES - 1)]) {

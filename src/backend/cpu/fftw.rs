@@ -53,6 +53,7 @@ impl Fftw {
         let lines = self.lines.span(0, self.lines.len());
         V::vectorized(
             #[inline(always)]
+            // SAFETY: the caller vouches for the cells, and only this call uses `lines`.
             || unsafe {
                 for (j, row) in (*lines).chunks_exact_mut(V::LANES).enumerate() {
                     let cell = match from {

@@ -36,6 +36,7 @@ pub fn kernels<V: Vector>(radix: usize, twiddled: bool) -> [Kernel<V>; 2] {
 
 unsafe fn from_cells<V: Vector, const R: usize, const TWIDDLED: bool>(sweep: &Sweep<V>) {
     let Input::Cells(from) = sweep.from else { unreachable!() };
+    // SAFETY: as for [`Kernel`].
     unsafe {
         butterflies::<V, R, TWIDDLED>(
             sweep,
@@ -48,6 +49,7 @@ unsafe fn from_cells<V: Vector, const R: usize, const TWIDDLED: bool>(sweep: &Sw
 unsafe fn from_product<V: Vector, const R: usize>(sweep: &Sweep<V>) {
     let Input::Product(Product { a, b, squares }) = sweep.from else { unreachable!() };
     let s = f64::from(squares);
+    // SAFETY: as for [`Kernel`]; `run_product` has checked the lengths of a and b.
     unsafe {
         butterflies::<V, R, true>(
             sweep,
@@ -64,6 +66,7 @@ unsafe fn butterflies<V: Vector, const R: usize, const TWIDDLED: bool>(
 ) {
     V::vectorized(
         #[inline(always)]
+        // SAFETY: the caller vouches for the tables, and g·R + r stays below their length.
         move || unsafe {
             let (Sweep { to, ahead, twiddles, middles, .. }, load) = (*sweep, load);
             let groups = twiddles.len() / R;

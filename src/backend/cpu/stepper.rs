@@ -13,7 +13,7 @@ use super::stage::{Fields, Stored, Triple, Waves};
 use super::transform::{Passes, read_block};
 use crate::backend::{Backend, Bins, Budget, Nudge, Observed, Step};
 use crate::comm::{Comm, MpiResult};
-use crate::grid::{Layout, Mode, Modes, Pencil, Wavevector, norm_squared};
+use crate::grid::{Layout, Mode, Modes, Pencil, Wavevector, energy_of};
 
 pub struct Stepper<V: Vector> {
     passes: Passes<V>,
@@ -118,7 +118,7 @@ impl<V: Vector> Stepper<V> {
             let (tile, lane) = (k[2] as usize / p2 / V::LANES, k[2] as usize / p2 % V::LANES);
             let found = columns.binary_search_by_key(&(tile, k[1]), |c| (c.tile, c.k2));
             let cell = columns[found.expect("a kick is on a mode of this rank")].cell_of(k[0]);
-            Kick { cell, lane, change, weight: if k[2] == 0 { 0.5 } else { 1.0 } }
+            Kick { cell, lane, change, k }
         };
         let mut kicks: Vec<Kick> = kicks.iter().map(locate).collect();
         kicks.sort_by_key(|kick| std::cmp::Reverse(kick.cell));
@@ -130,7 +130,7 @@ struct Kick {
     cell: usize,
     lane: usize,
     change: Mode,
-    weight: f64,
+    k: Wavevector,
 }
 
 impl Kick {
@@ -138,8 +138,7 @@ impl Kick {
     fn apply<V: Vector>(&self, velocity: &mut Triple<V>) -> f64 {
         let before = velocity.map(|cell| cell.lane(self.lane));
         (0..3).for_each(|c| velocity[c].set_lane(self.lane, before[c] + self.change[c]));
-        self.weight
-            * (norm_squared(&velocity.map(|cell| cell.lane(self.lane))) - norm_squared(&before))
+        energy_of(self.k, &velocity.map(|cell| cell.lane(self.lane))) - energy_of(self.k, &before)
     }
 }
 

@@ -1,7 +1,9 @@
 //! AVX2 and AVX-512 vectors.
-//!
-//! Every `unsafe` block here calls an intrinsic of the vector's own instruction set, which the
-//! processor has: see [`Vector`].
+
+#![expect(
+    clippy::undocumented_unsafe_blocks,
+    reason = "each calls an intrinsic of the vector's own set, which the processor has: see `Vector`"
+)]
 
 use std::arch::x86_64::*;
 use std::mem::transmute;

@@ -51,8 +51,9 @@ impl Plan {
         steps: (usize, usize),
     ) -> Result<Option<Self>> {
         // SAFETY: it only tries to load the library.
+        let present = unsafe { sys::is_culib_present() };
         ensure!(
-            unsafe { sys::is_culib_present() },
+            present,
             "grid.n = {} needs cuFFT, and libcufft.so was not found; add its folder to \
              LD_LIBRARY_PATH",
             shape.n

@@ -6,10 +6,10 @@ fn dot(a: &[Complex64], b: &[Complex64]) -> f64 {
     a.iter().zip(b).map(|(a, b)| a.re * b.re + a.im * b.im).sum()
 }
 
-/// Solves Q_gg g = `residual` from g = 0, preconditioned by S_gg.
+/// Solves Q_gg g = `residual` from g = 0, preconditioned by `covariance`.
 ///
-/// `is_done` gets a bound on how far vᴴ Q v is above its minimum, which holds because
-/// S_gg ≥ Q_gg⁻¹, and how far it has fallen.
+/// `is_done` gets an estimate of how far vᴴ Q v is above its minimum, and how far it has fallen.
+/// With S_gg as the preconditioner the estimate is a bound, because S_gg ≥ Q_gg⁻¹.
 pub fn descend(
     mut residual: Vec<Complex64>,
     precision: impl Fn(&[Complex64]) -> Vec<Complex64>,

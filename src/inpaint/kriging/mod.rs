@@ -16,8 +16,8 @@ use ndarray::{Array1, Array4, ArrayView4};
 pub use planes::{PlaneKriging, spectrum_across, spectrum_of_intact};
 pub use spectrum::Spectrum;
 pub use truncated::{Frame, Wave, krige_band};
-use volume::{field_of, layers_of, modes_of, noise_of, solenoidal};
-pub use volume::{low_pass, reconcile};
+pub use volume::reconcile;
+use volume::{field_of, fill_each, layers_of, modes_of, noise_of, solenoidal};
 
 use super::fourier::Fourier;
 use super::method::near_gap;
@@ -58,9 +58,9 @@ impl Kriging {
 fn fill_volume(blanked: ArrayView4<f32>, mask: &Mask, spectra: Option<&[Spectrum]>) -> Array4<f32> {
     let fourier = Fourier::new(mask.size());
     let mut layers = layers_of(blanked);
-    for (k3, layer) in layers.iter_mut().enumerate() {
+    fill_each(&mut layers, |k3, layer, iterations| {
         let fill = |spectrum: &Spectrum, layer: &mut _| {
-            Conditioner::new(spectrum, mask, 0).fill_layer(layer)
+            Conditioner::new(spectrum, mask, 0).fill_layer(layer, iterations)
         };
         fill(&Spectrum::power_law(mask.size(), 3, k3 as f64), layer);
         for _ in 0..if spectra.is_some() { 1 } else { ROUNDS + 1 } {
@@ -70,7 +70,7 @@ fn fill_volume(blanked: ArrayView4<f32>, mask: &Mask, spectra: Option<&[Spectrum
                 .map_or_else(|| Spectrum::measure([modes].into_iter()), |all| all[k3].clone());
             fill(&solenoidal(&spectrum, k3).with_noise(noise), layer);
         }
-    }
+    });
     field_of(&layers, blanked.dim().0)
 }
 

@@ -2,11 +2,12 @@
 
 use faer::linalg::solvers::DenseSolveCore;
 use faer::{Mat, Side};
-use ndarray::{Array2, Array3, Array4, Axis, s};
+use ndarray::{Array2, Array3, Array4, s};
 use num_complex::Complex64;
 
 use crate::inpaint::fourier::{ring_of, wavenumber, wavevector};
 use crate::inpaint::mask::Pixel;
+use crate::store::arrays::MAX_COMPONENTS;
 
 /// Complex values or modes, `[component, x₂, x₁]`: one x₃ mode of a volume, or real planes.
 pub type Layer = Array3<Complex64>;
@@ -164,16 +165,23 @@ impl Spectrum {
 
     /// Multiplies the vector of each mode by its matrix.
     pub fn multiply(&self, modes: &mut Layer) {
-        let components = self.components();
         let matrices = self.0.as_slice().expect("standard layout");
-        let area = modes.len_of(Axis(1)) * modes.len_of(Axis(2));
         let modes = modes.as_slice_mut().expect("standard layout");
-        let mut vector = vec![Complex64::ZERO; components];
-        for (mode, matrix) in matrices.chunks_exact(components * components).enumerate() {
-            (0..components).for_each(|a| vector[a] = modes[a * area + mode]);
-            for (a, row) in matrix.chunks_exact(components).enumerate() {
-                modes[a * area + mode] = row.iter().zip(&vector).map(|(s, v)| s * v).sum();
-            }
+        match self.components() {
+            1 => multiply::<1>(matrices, modes),
+            2 => multiply::<2>(matrices, modes),
+            3 => multiply::<3>(matrices, modes),
+            _ => multiply::<MAX_COMPONENTS>(matrices, modes),
+        }
+    }
+}
+
+fn multiply<const C: usize>(matrices: &[Complex64], modes: &mut [Complex64]) {
+    let area = modes.len() / C;
+    for (mode, matrix) in matrices.as_chunks::<C>().0.as_chunks::<C>().0.iter().enumerate() {
+        let vector: [Complex64; C] = std::array::from_fn(|a| modes[a * area + mode]);
+        for (a, row) in matrix.iter().enumerate() {
+            modes[a * area + mode] = row.iter().zip(&vector).map(|(s, v)| s * v).sum();
         }
     }
 }

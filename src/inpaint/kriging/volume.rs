@@ -4,12 +4,27 @@
 
 use ndarray::{Array2, Array4, ArrayView4, Axis, s};
 use num_complex::Complex64;
+use rayon::prelude::*;
 
 use super::conditioner::Conditioner;
 use super::spectrum::{Layer, Spectrum};
 use crate::inpaint::Mask;
 use crate::inpaint::fourier::{Fourier, wavenumber};
 use crate::inpaint::mask::Pixel;
+
+/// Conjugate-gradient steps for an empty layer, and for one that holds all the energy.
+const ITERATIONS: [usize; 2] = [100, 1000];
+
+/// Calls `fill` with the k₃ of each layer, the layer, and the iterations that its share of the
+/// energy is worth. The layers are independent, so all cores work on them.
+pub fn fill_each(layers: &mut [Layer], fill: impl Fn(usize, &mut Layer, usize) + Sync) {
+    let energy = |layer: &Layer| layer.iter().map(Complex64::norm_sqr).sum::<f64>();
+    let (total, [least, most]) = (layers.iter().map(energy).sum::<f64>(), ITERATIONS);
+    layers.iter_mut().enumerate().par_bridge().for_each(|(k3, layer)| {
+        let more = (most - least) as f64 * (energy(layer) / total).sqrt();
+        fill(k3, layer, least + more as usize);
+    });
+}
 
 /// The x₃ modes of a field, for k₃ = 0, 1, …
 pub fn layers_of(field: ArrayView4<f32>) -> Vec<Layer> {
@@ -84,24 +99,6 @@ pub fn solenoidal(spectrum: &Spectrum, k3: usize) -> Spectrum {
     spectrum.projected(|mode| freedom(wavevector(mode, spectrum.size(), k3), -1.0))
 }
 
-/// The modes of a periodic field with |k| ≤ `kmax`.
-pub fn low_pass(field: ArrayView4<f32>, kmax: f64) -> Array4<f32> {
-    let size = (field.dim().1, field.dim().2);
-    let fourier = Fourier::new(size);
-    let filtered = |(k3, layer): (usize, Layer)| {
-        let mut modes = modes_of(&fourier, layer);
-        for ((_, i2, i1), mode) in modes.indexed_iter_mut() {
-            *mode *= f64::from(length_squared(wavevector((i2, i1), size, k3)) <= kmax * kmax);
-        }
-        modes.outer_iter_mut().for_each(|component| fourier.backward(component));
-        modes
-    };
-    field_of(
-        &layers_of(field).into_iter().enumerate().map(filtered).collect::<Vec<_>>(),
-        field.dim().0,
-    )
-}
-
 /// The largest |k|² at which a low-pass field has more than rounding errors.
 fn reach_of(field: ArrayView4<f32>, fourier: &Fourier) -> f64 {
     let size = (field.dim().1, field.dim().2);
@@ -129,9 +126,10 @@ pub fn reconcile(
     let zeros = Array4::zeros(known.dim());
     let guess = guess.map_or(zeros.view(), |guess| guess.reborrow());
     let mut layers = layers_of((&known - &guess).view());
-    for (k3, (layer, proposed)) in layers.iter_mut().zip(layers_of(proposal)).enumerate() {
+    let proposed = layers_of(proposal);
+    fill_each(&mut layers, |k3, layer, iterations| {
         let projector = |mode| freedom(wavevector(mode, size, k3), fixed);
-        let mut trend = modes_of(&fourier, proposed);
+        let mut trend = modes_of(&fourier, proposed[k3].clone());
         let spectrum = Spectrum::measure([trend.clone()].into_iter())
             .projected(projector)
             .with_noise(noise_of(&trend, mask, k3, &fourier));
@@ -145,8 +143,8 @@ pub fn reconcile(
         for (x2, x1) in mask.gap() {
             layer.slice_mut(s![.., x2, x1]).fill(Complex64::ZERO);
         }
-        Conditioner::new(&spectrum, mask, 0).fill_layer(layer);
+        Conditioner::new(&spectrum, mask, 0).fill_layer(layer, iterations);
         *layer += &trend;
-    }
+    });
     field_of(&layers, known.dim().0) + guess
 }

@@ -16,7 +16,7 @@ use super::layers::{Edge, Named};
 use crate::inpaint::mask::Pixel;
 use crate::inpaint::recipe::{Architecture, MAX_WIDTH, Symmetry};
 use crate::store::arrays::{MAX_COMPONENTS, MAX_SIDE};
-use crate::store::atomic;
+use crate::store::{atomic, require_version};
 
 pub const FORMAT_VERSION: u32 = 1;
 const TYPES: [(Kind, Dtype); 3] =
@@ -170,10 +170,7 @@ pub(super) fn read<H: DeserializeOwned>(path: &Path, key: &str) -> Result<(H, Te
     let mut json: serde_json::Value =
         serde_json::from_str(text.context("it is not from proudman")?)?;
     let version = json["format_version"].as_u64().context("it has no format version")?;
-    ensure!(
-        version <= FORMAT_VERSION.into(),
-        "its format version is {version}, and this program reads up to {FORMAT_VERSION}"
-    );
+    require_version(version, FORMAT_VERSION)?;
     let header =
         serde_json::from_value(json[key].take()).with_context(|| format!("it holds no {key}"))?;
     let mut tensors = HashMap::new();

@@ -1,10 +1,11 @@
 //! The flow's symmetries, and training planes drawn with them.
 
-use ndarray::{ArrayView4, Axis};
+use ndarray::{ArrayView4, Axis, s};
 use rand::Rng;
-use tch::Tensor;
+use tch::{Kind, Tensor};
 
-use super::device::tensor_from;
+use super::device::{device, tensor_from, tensor_of};
+use super::model::Card;
 use crate::inpaint::Domain;
 use crate::inpaint::recipe::Symmetry;
 
@@ -63,11 +64,23 @@ pub fn likely_symmetry(planes: ArrayView4<f32>, domain: Domain) -> Symmetry {
 
 /// Scaled planes, on the device.
 pub struct Samples {
-    pub planes: Tensor,
-    pub symmetry: Symmetry,
+    planes: Tensor,
+    symmetry: Symmetry,
 }
 
 impl Samples {
+    /// The planes at `indices`, one at a time so that no further copy is held.
+    pub fn of(card: &Card, planes: ArrayView4<f32>, indices: &[usize]) -> Self {
+        let (_, height, width, components) = planes.dim();
+        let shape = [indices.len(), height, width, components].map(|side| side as i64);
+        let all = Tensor::empty(shape, (Kind::Float, device()));
+        for (place, &index) in (0..).zip(indices) {
+            let plane = card.scaled(planes.slice(s![index..=index, .., .., ..]));
+            all.narrow(0, place, 1).copy_(&tensor_of(plane.view()));
+        }
+        Self { planes: all, symmetry: card.symmetry }
+    }
+
     pub fn len(&self) -> usize {
         self.planes.size()[0] as usize
     }
@@ -98,7 +111,7 @@ impl Samples {
 mod tests {
     use super::*;
     use crate::inpaint::calculus::vorticity_planes;
-    use crate::inpaint::net::device::{array_of, noise, tensor_of};
+    use crate::inpaint::net::device::{array_of, noise};
     use rand::SeedableRng;
 
     #[test]

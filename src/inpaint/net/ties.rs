@@ -137,7 +137,7 @@ impl Wiring {
 struct Tie {
     /// The places and the signs of each set's weights, `[set, image]`.
     members: [Tensor; 2],
-    /// The set and the sign of each weight. One that lacks an image has the sign zero.
+    /// The set and the sign of each weight. One that must be zero has that sign.
     sets: [Tensor; 2],
 }
 
@@ -150,7 +150,9 @@ impl Tie {
             else {
                 continue;
             };
-            images.iter().for_each(|&(place, sign)| sets[place] = (members.len(), sign));
+            // A weight that must equal its own negative is zero.
+            let free = f32::from(!images.contains(&(index, -1.0)));
+            images.iter().for_each(|&(place, sign)| sets[place] = (members.len(), sign * free));
             members.push(images);
         }
         let tensors = |images: &[Image], shape: &[i64]| {
@@ -191,9 +193,13 @@ impl Ties {
 
     pub fn hold_for(&self, weights: &Named) -> bool {
         let _guard = tch::no_grad_guard();
-        let size = |tensor: &Tensor| tensor.norm().double_value(&[]);
-        let mut pairs = self.0.iter().zip(weights);
-        pairs.all(|(tie, (_, w))| size(&(tie.mean_image(w) - w)) <= TOLERANCE * size(w))
+        let square = |tensor: &Tensor| tensor.norm().double_value(&[]).powi(2);
+        let (mut apart, mut size) = (0.0, 0.0);
+        for (tie, (_, weight)) in self.0.iter().zip(weights) {
+            apart += square(&(tie.mean_image(weight) - weight));
+            size += square(weight);
+        }
+        apart <= TOLERANCE * TOLERANCE * size
     }
 
     pub fn average(&self, gradients: &mut [Tensor]) {

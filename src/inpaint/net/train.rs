@@ -5,13 +5,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use ndarray::Axis;
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 use serde::{Deserialize, Serialize};
 use tch::{Kind, Tensor};
 
-use super::device::{device, keep_freed_memory, tensor_of, use_threads};
+use super::device::{device, keep_freed_memory, use_threads};
 use super::layers::Named;
 use super::model::{self, Card, Model};
 use super::samples::{Samples, likely_symmetry};
@@ -144,16 +143,13 @@ impl Training<'_> {
     /// The planes to train on and to validate on. Planes of one time stay on one side.
     fn split(&self, card: &Card) -> Result<[Samples; 2]> {
         let Data { planes, times, .. } = self.data;
-        let samples = |planes| Samples {
-            planes: tensor_of(card.scaled(planes).view()),
-            symmetry: card.symmetry,
-        };
         if let Some(Data { planes: other, .. }) = self.validation {
             ensure!(
                 other.shape()[1..] == planes.shape()[1..],
                 "--validation has planes of another shape"
             );
-            return Ok([samples(planes.view()), samples(other.view())]);
+            return Ok([planes, other]
+                .map(|all| Samples::of(card, all.view(), &Vec::from_iter(0..all.dim().0))));
         }
         ensure!(times.len() >= 2, "training needs two planes or more, or --validation");
         let mut order: Vec<usize> = (0..times.len()).collect();
@@ -161,8 +157,7 @@ impl Training<'_> {
         let cut = ((1.0 - HELD_BACK) * times.len() as f64) as usize;
         let earlier = order.partition_point(|&index| times[index] < times[order[cut]]);
         let (first, last) = order.split_at(if earlier > cut / 2 { earlier } else { cut });
-        let parts = [first, last].map(|indices| planes.select(Axis(0), indices));
-        Ok([samples(parts[0].view()), samples(parts[1].view())])
+        Ok([first, last].map(|indices| Samples::of(card, planes.view(), indices)))
     }
 
     fn fingerprint(&self, lesson: &Lesson) -> u64 {

@@ -1,6 +1,6 @@
 //! Pointwise errors in the gap: Δ = |v − v_true|² / ⟨|v_true|²⟩, with the mean over the whole set.
 
-use ndarray::{ArrayView4, s};
+use ndarray::ArrayView4;
 use serde::Serialize;
 
 use super::examples;
@@ -29,9 +29,8 @@ impl Errors {
         let mut errors = Vec::with_capacity(count * gap.len());
         for (filled, truth) in filled.outer_iter().zip(truth.outer_iter()) {
             errors.extend(gap.iter().map(|&(x2, x1)| {
-                let pairs =
-                    filled.slice(s![x2, x1, ..]).into_iter().zip(truth.slice(s![x2, x1, ..]));
-                (pairs.map(|(a, b)| f64::from(a - b).powi(2)).sum::<f64>() / power) as f32
+                let square = |c| f64::from(filled[[x2, x1, c]] - truth[[x2, x1, c]]).powi(2);
+                ((0..components).map(square).sum::<f64>() / power) as f32
             }));
         }
         let profile_of = |errors: &[f32]| {

@@ -1,13 +1,13 @@
 //! Statistics of one set of planes, to be laid over those of the truth.
 
-use ndarray::{Array2, ArrayView3, ArrayView4, Axis, s};
+use ndarray::{Array2, ArrayView3, ArrayView4, Axis};
 use num_complex::Complex64;
 use serde::Serialize;
 
 use super::histogram::Histogram;
 use super::magnitude;
-use super::survey::spectrum_of;
-use crate::inpaint::calculus::{Calculus, component};
+use super::survey::Survey;
+use crate::inpaint::calculus::{Calculus, component, of_each};
 use crate::inpaint::{Domain, Mask};
 
 /// The separations of the structure functions, at most.
@@ -41,7 +41,10 @@ impl Distribution {
         let maxima = values
             .outer_iter()
             .map(|plane| gap.iter().map(|&at| plane[at]).fold(f32::MIN, f32::max));
-        Self { maxima: maxima.collect(), pdf: Histogram::of(&values.flatten().to_vec()) }
+        Self {
+            maxima: maxima.collect(),
+            pdf: Histogram::of(values.flatten().as_slice().expect("a row")),
+        }
     }
 }
 
@@ -61,21 +64,35 @@ fn transfer(plane: ArrayView3<f32>, calculus: &Calculus, cutoff: f64) -> Array2<
     term((0, 0)) + term((0, 1)) + term((1, 1))
 }
 
-/// Increments of v₁ along x₁ and of v₂ along x₂, or of a scalar along both.
-fn structure(planes: ArrayView4<f32>, separation: usize, domain: Domain) -> [f64; 4] {
-    let (mut sums, mut count) = ([0.0; 4], 0.0);
-    for direction in 0..2 {
-        let values = planes.slice(s![.., .., .., direction.min(planes.dim().3 - 1)]);
-        for line in values.lanes(Axis(2 - direction)) {
-            let wrapped = if domain.is_periodic() { separation } else { 0 };
-            let ahead = line.iter().skip(separation).chain(line.iter().take(wrapped));
-            for step in ahead.zip(&line).map(|(to, from)| f64::from(to - from)) {
-                sums.iter_mut().zip(1..).for_each(|(sum, order)| *sum += step.powi(order));
-                count += 1.0;
-            }
+/// Adds to `sums` the powers of the increments from row to row of `values`, and their number.
+fn add_increments(values: &[f64], width: usize, rows: usize, wrap: bool, sums: &mut [f64; 5]) {
+    let (near, far) = values.split_at(rows * width);
+    let wrapped = if wrap { near } else { &[] };
+    for (to, from) in [(far, values), (wrapped, &values[far.len()..])] {
+        for (to, from) in to.iter().zip(from) {
+            let (step, square) = (to - from, (to - from).powi(2));
+            let powers = [step, square, step * square, square * square, 1.0];
+            *sums = std::array::from_fn(|order| sums[order] + powers[order]);
         }
     }
-    sums.map(|sum| sum / count)
+}
+
+/// Of the increments of v₁ along x₁ and of v₂ along x₂, or of a scalar along both.
+fn structure(planes: ArrayView4<f32>, separations: &[usize], domain: Domain) -> Vec<[f64; 4]> {
+    let sums = of_each(planes, |plane| {
+        let along_x2 = component(plane, 1.min(plane.dim().2 - 1));
+        let along_x1 = component(plane, 0).reversed_axes().as_standard_layout().into_owned();
+        let mut sums = vec![[0.0; 5]; separations.len()];
+        for values in [along_x1, along_x2] {
+            let (flat, wrap) = (values.as_slice().expect("standard layout"), domain.is_periodic());
+            for (&rows, sums) in separations.iter().zip(&mut sums) {
+                add_increments(flat, values.ncols(), rows, wrap, sums);
+            }
+        }
+        sums
+    });
+    let total = |r: usize, order: usize| sums.iter().map(|plane| plane[r][order]).sum::<f64>();
+    (0..separations.len()).map(|r| [0, 1, 2, 3].map(|p| total(r, p) / total(r, 4))).collect()
 }
 
 impl Statistics {
@@ -87,12 +104,12 @@ impl Statistics {
     ) -> Self {
         let (_, height, width, components) = planes.dim();
         let (calculus, gap) = (Calculus::new((height, width), domain), mask.gap());
-        let in_gap = |plane| {
+        let in_gap = |plane: ArrayView3<f32>| -> Vec<f32> {
             // The paper's cutoff is 16 on 64² planes.
             let transfer = transfer(plane, &calculus, height.max(width) as f64 / 4.0);
-            gap.iter().map(move |&pixel| transfer[pixel] as f32)
+            gap.iter().map(|&pixel| transfer[pixel] as f32).collect()
         };
-        let transfers = || planes.outer_iter().flat_map(in_gap).collect::<Vec<_>>();
+        let transfers = || of_each(planes, in_gap).concat();
         let farthest = (height.min(width) / 2) as f64;
         let separation = |i| farthest.powf(i as f64 / (SEPARATIONS - 1) as f64).round() as usize;
         let mut separations: Vec<usize> = (0..SEPARATIONS).map(separation).collect();
@@ -100,9 +117,9 @@ impl Statistics {
         Self {
             value: Distribution::of(planes, mask),
             vorticity: vorticity.map(|vorticity| Distribution::of(vorticity, mask)),
-            vorticity_spectrum: vorticity.map(spectrum_of),
+            vorticity_spectrum: vorticity.map(|planes| Survey::of(planes, domain).spectrum),
             transfer: (components >= 2).then(|| Histogram::of(&transfers())),
-            structure: separations.iter().map(|&r| structure(planes, r, domain)).collect(),
+            structure: structure(planes, &separations, domain),
             separations,
         }
     }
@@ -112,7 +129,7 @@ impl Statistics {
 mod tests {
     use std::f64::consts::TAU;
 
-    use ndarray::Array4;
+    use ndarray::{Array4, s};
 
     use super::*;
 
@@ -136,7 +153,7 @@ mod tests {
     fn the_structure_functions_of_a_wave_are_exact() {
         let v = plane(|x1, x2| [x1.sin(), x2.sin()]);
         // A quarter wave apart, the increment is a wave of amplitude √2.
-        let found = structure(v.view(), 8, Domain::Periodic);
+        let found = structure(v.view(), &[8], Domain::Periodic)[0];
         assert!(
             found.iter().zip([0.0, 1.0, 0.0, 1.5]).all(|(a, b)| (a - b).abs() < 1e-6),
             "{found:?}"

@@ -1,30 +1,16 @@
 //! The energy spectrum of a set of planes, and each plane's u′ and Taylor microscale.
 
-use ndarray::ArrayView4;
+use ndarray::{Array2, ArrayView4, Zip};
 
 use crate::inpaint::Domain;
-use crate::inpaint::calculus::{Calculus, component};
-use crate::inpaint::fourier::{Fourier, ring_of};
+use crate::inpaint::calculus::{Calculus, component, of_each};
+use crate::inpaint::fourier::ring_of;
 
 /// A ring with less than this share of the strongest ring's energy holds only rounding errors.
 const EMPTY: f64 = 1e-10;
 
-/// E(k) = ½ Σ |v̂|² over the modes with round(|k|) = k (Eq. 6), averaged over the planes.
-pub fn spectrum_of(planes: ArrayView4<f32>) -> Vec<f64> {
-    let (count, height, width, components) = planes.dim();
-    let rings =
-        ndarray::Array2::from_shape_fn((height, width), |mode| ring_of(mode, (height, width)));
-    let mut spectrum = vec![0.0; rings.fold(0, |most, &ring| most.max(ring)) + 1];
-    let fourier = Fourier::new((height, width));
-    for plane in planes.outer_iter() {
-        for modes in (0..components).map(|c| fourier.modes_of(component(plane, c).view())) {
-            rings.iter().zip(modes).for_each(|(&ring, mode)| spectrum[ring] += mode.norm_sqr());
-        }
-    }
-    spectrum.into_iter().map(|sum| sum / (2 * count) as f64).collect()
-}
-
 pub struct Survey {
+    /// E(k) = ½ Σ |v̂|² over the modes with round(|k|) = k (Eq. 6), averaged over the planes.
     pub spectrum: Vec<f64>,
     /// The last ring that is whole.
     last_ring: usize,
@@ -35,26 +21,37 @@ pub struct Survey {
 
 impl Survey {
     pub fn of(planes: ArrayView4<f32>, domain: Domain) -> Self {
-        let (_, height, width, components) = planes.dim();
+        let (count, height, width, components) = planes.dim();
         let calculus = Calculus::new((height, width), domain);
-        let scales = planes.outer_iter().map(|plane| {
-            let parts: Vec<_> = (0..components).map(|c| component(plane, c)).collect();
-            let variances: Vec<f64> = parts.iter().map(|part| part.flatten().var(0.0)).collect();
-            let (mut variance, mut slopes) = (0.0, 0.0);
-            for direction in 0..2 {
-                let along = direction.min(components - 1);
-                variance += variances[along];
-                slopes += calculus
-                    .derivative(parts[along].view(), direction)
-                    .pow2()
-                    .mean()
-                    .expect("a pixel");
+        let rings = Array2::from_shape_fn((height, width), |mode| ring_of(mode, (height, width)));
+        let zeros = vec![0.0; rings.fold(0, |most, &ring| most.max(ring)) + 1];
+        let surveys = of_each(planes, |plane| {
+            let (mut energies, [mut all, mut along, mut slopes]) = (zeros.clone(), [0.0; 3]);
+            for index in 0..components {
+                let values = component(plane, index);
+                let mut modes = calculus.fourier.modes_of(values.view());
+                Zip::from(&rings).and(&modes).for_each(|&k, mode| energies[k] += mode.norm_sqr());
+                let variance: f64 = modes.iter().skip(1).map(|mode| mode.norm_sqr()).sum();
+                all += variance;
+                for direction in (0..2).filter(|&d| d.min(components - 1) == index) {
+                    along += variance;
+                    if domain.is_periodic() {
+                        calculus.fourier.for_each(&mut modes, |k, mode| {
+                            slopes += calculus.slope_of(k[direction]).powi(2) * mode.norm_sqr();
+                        });
+                    } else {
+                        let slope = calculus.derivative(values.view(), direction);
+                        slopes += slope.pow2().mean().expect("a pixel");
+                    }
+                }
             }
-            [variances.iter().sum::<f64>() / components as f64, variance / slopes].map(f64::sqrt)
+            (energies, [all / components as f64, along / slopes].map(f64::sqrt))
         });
+        let ring =
+            |k: usize| surveys.iter().map(|(own, _)| own[k]).sum::<f64>() / (2 * count) as f64;
         Self {
-            scales: scales.collect(),
-            spectrum: spectrum_of(planes),
+            spectrum: (0..zeros.len()).map(ring).collect(),
+            scales: surveys.into_iter().map(|(_, scales)| scales).collect(),
             last_ring: height.max(width) / 2 - 1,
         }
     }

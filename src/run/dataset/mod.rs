@@ -24,6 +24,7 @@ use selection::Selection;
 pub use settings::Settings;
 use settings::{Format, Split};
 
+use crate::store::atomic;
 use crate::store::field::FieldFile;
 
 /// Their list then takes under 1 GiB.
@@ -80,9 +81,8 @@ impl<'a> Dataset<'a> {
     /// `advance` is told of the planes that have been read or written.
     pub fn write(&self, overwrite: bool, advance: &dyn Fn(usize)) -> Result<()> {
         let shown = self.out.display();
-        let folder = fs::create_dir_all(&self.out)
-            .and_then(|()| File::open(&self.out))
-            .with_context(|| format!("cannot write to the folder {shown}"))?;
+        atomic::make_folder(&self.out)?;
+        let folder = File::open(&self.out).with_context(|| atomic::cannot_write_in(&self.out))?;
         let busy = matches!(folder.try_lock(), Err(TryLockError::WouldBlock));
         ensure!(!busy, "another job is writing plane sets to {shown}");
         for path in self.paths() {

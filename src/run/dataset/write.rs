@@ -46,7 +46,6 @@ impl Dataset<'_> {
 
     /// All of a plane set but its planes and times.
     fn annotate(&self, file: &File, set: &[Plane]) -> Result<()> {
-        hdf::set_text(file, "program", hdf::PROGRAM)?;
         self.describe(file, set)?;
         self.write_columns(file, "", set)?;
         axes::column(file, "plane", &(0..set.len() as i32).collect::<Vec<_>>())?;
@@ -83,7 +82,7 @@ impl Dataset<'_> {
         // For a whole row of points, so that the loop over it runs in vectors.
         let (min, range) = (cuts.min.repeat(n), range.repeat(n));
         atomic::write_with(&self.paths()[0], |draft| {
-            let file = File::with_options().with_fapl(|p| p.file_locking(false)).create(draft)?;
+            let file = hdf::create(draft)?;
             hdf::stamp(&file, FORMAT_VERSION)?;
             self.describe(&file, sets.iter().flatten())?;
             axes::column(&file, "min", &cuts.min)?;

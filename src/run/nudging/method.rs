@@ -11,9 +11,10 @@ use crate::comm::Comm;
 use crate::grid::Ranks;
 use crate::inpaint::{Damaged, Domain, Mask, Method};
 use crate::invalid::require;
+use crate::memory;
 use crate::resilience::VELOCITY;
 use crate::run::casefile::Source;
-use crate::run::{Case, memory, start};
+use crate::run::{Case, needs, start};
 use crate::solver::{Clock, Solver};
 use crate::store::checkpoint::State;
 
@@ -64,8 +65,8 @@ impl Filler {
             "nudging.average_from",
             "must be before time.end = {end}, as the fill is the average between the two"
         );
-        let need = memory::for_run(&case, &case.grid.layout(Ranks(1, 1), 0), false);
-        memory::require(&Comm::solo(), need, &format!("--resolution {n}"))?;
+        let need = needs::for_run(&case, &case.grid.layout(Ranks(1, 1), 0), false);
+        memory::require_alone(need, &format!("--resolution {n}"), "choose a lower one")?;
         Ok(Self(case))
     }
 }

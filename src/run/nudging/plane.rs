@@ -77,10 +77,7 @@ impl Plane {
             Some(gap) if gap.is_nan() => Mask::of_nans(plane.view()),
             Some(gap) => gap.mask((height, width), seed)?,
         };
-        let hidden: Vec<f32> =
-            mask.gap().iter().flat_map(|&(x2, x1)| plane.slice(s![x2, x1, ..])).copied().collect();
-        let is_truth =
-            hidden.iter().all(|v| v.is_finite()) && hidden.iter().any(|&v| v != hidden[0]);
+        let is_truth = mask.hides_truth(plane.view().insert_axis(Axis(0)));
         let intact = is_truth.then(|| Intact(Self::of(plane.view())));
         let continued = Self::continued(plane.view(), &mask);
         Ok((continued.with_context(|| format!("plane {index}"))?, Missing::of(&mask), intact))

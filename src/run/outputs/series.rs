@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::write_field;
 use crate::backend::Precision;
@@ -61,10 +61,7 @@ impl Series {
         origin: Origin,
     ) -> Result<()> {
         let (comm, folder) = (solver.comm, run.join(self.name));
-        comm.on_root(|| {
-            fs::create_dir_all(&folder)
-                .with_context(|| format!("cannot write {}", folder.display()))
-        })?;
+        comm.on_root(|| atomic::make_folder(&folder))?;
         let modes = solver.modes(&solver.layout.reduced(self.n, self.kept))?;
         let (path, precision) = (self.path(run, index), self.precision);
         scribe.write(move |comm| write_field(comm, &path, &modes, precision, &origin))
@@ -74,7 +71,11 @@ impl Series {
     pub fn cut_back(&self, run: &Path, time: f64) -> Result<()> {
         for entry in fs::read_dir(run.join(self.name)).into_iter().flatten() {
             let path = entry?.path();
-            let index = path.file_prefix().and_then(|stem| stem.to_str()?.parse::<u64>().ok());
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            let index = name.split_once('.').and_then(|(stem, end)| {
+                let ours = ["h5", "xmf"].contains(&end.trim_end_matches(".part"));
+                stem.parse().ok().filter(|index: &u64| ours && stem == format!("{index:06}"))
+            });
             if index.is_some_and(|index| index >= self.schedule.count_until(time)) {
                 atomic::remove(&path)?;
             }

@@ -10,17 +10,19 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use signal_hook::consts::{SIGINT, SIGTERM, SIGUSR1};
+use signal_hook::consts::{SIGTERM, SIGUSR1};
 
 use super::Place;
+use crate::inpaint::DIVERGED;
 use crate::resilience::Kind;
-use crate::run::Case;
 use crate::run::folder::{Folder, Status};
+use crate::run::{Case, signals};
+use crate::solver::BLEW_UP;
 use crate::store::atomic;
 
 const ULFM: [&str; 5] = ["--with-ft", "ulfm", "--mca", "async_mpi_finalize", "1"];
 /// What a run says when the numbers failed, and not the machine.
-const UNSTABLE: [&str; 2] = ["the run blew up", "the method diverged"];
+const UNSTABLE: [&str; 2] = [BLEW_UP, DIVERGED];
 
 #[derive(Debug, thiserror::Error)]
 #[error("the study was asked to stop")]
@@ -36,12 +38,7 @@ pub struct Launcher {
 impl Launcher {
     /// Starts to listen for signals.
     pub fn new(words: Vec<OsString>, has_ulfm: bool) -> Result<Self> {
-        let signalled = Arc::new(AtomicBool::new(false));
-        signal_hook::flag::register_conditional_default(SIGINT, signalled.clone())?;
-        for signal in [SIGUSR1, SIGTERM, SIGINT] {
-            signal_hook::flag::register(signal, signalled.clone())?;
-        }
-        Ok(Self { words, has_ulfm, signalled })
+        Ok(Self { words, has_ulfm, signalled: signals::listen()? })
     }
 
     fn command(&self) -> Command {
@@ -70,11 +67,14 @@ impl Launcher {
             if folder.has(Status::Complete) {
                 return Ok(true);
             }
+            let before = folder.status_changed();
             let printed = self.launch(place, case, self.has_ulfm && (guarded || kills > 0))?;
             let error = printed.lines().find_map(|line| line.strip_prefix("error: "));
+            // A launcher's exit code says little after a death, and a status may be an older launch's.
+            let stopped = folder.has(Status::Stopped) && folder.status_changed() != before;
             if folder.has(Status::Complete) {
                 return Ok(true);
-            } else if self.is_signalled() || printed.contains("the same command resumes") {
+            } else if self.is_signalled() || stopped {
                 bail!(Stopped);
             } else if let Some(error) = error.filter(|_| folder.has(Status::Failed)) {
                 if !case.faults.is_empty() && UNSTABLE.iter().any(|text| error.contains(text)) {

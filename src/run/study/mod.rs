@@ -12,7 +12,7 @@ mod settings;
 mod summary;
 mod trace;
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -24,7 +24,9 @@ use summary::Row;
 
 use super::casefile::Source;
 use super::outputs::{FINAL, SNAPSHOTS};
-use crate::store::{atomic, checkpoint};
+use crate::store::atomic::{self, lock_file};
+use crate::store::tables::csv_of;
+use crate::store::{checkpoint, require_version};
 
 const FORMAT_VERSION: u32 = 1;
 /// Marks a folder as a study's, and is locked while its tables are written.
@@ -55,9 +57,8 @@ impl Place {
     fn load(&self) -> Result<Measurements> {
         let read = || {
             let saved: Saved<serde_json::Value> = serde_json::from_slice(&fs::read(&self.result)?)?;
-            let version = saved.format_version;
-            ensure!(version <= FORMAT_VERSION, "its format version is {version}: upgrade proudman");
-            Ok(serde_json::from_value(saved.measurements)?)
+            require_version(saved.format_version.into(), FORMAT_VERSION)?;
+            anyhow::Ok(serde_json::from_value(saved.measurements)?)
         };
         read().with_context(|| format!("cannot read {}", self.result.display()))
     }
@@ -216,17 +217,4 @@ impl Study {
         }
         Ok(done)
     }
-}
-
-/// Creates `folder`, and opens a file in it to lock.
-fn lock_file(folder: &Path, name: &str) -> Result<File> {
-    fs::create_dir_all(folder)
-        .and_then(|()| File::options().append(true).create(true).open(folder.join(name)))
-        .with_context(|| format!("cannot write to the folder {}", folder.display()))
-}
-
-fn csv_of(rows: &[impl Serialize]) -> Result<Vec<u8>> {
-    let mut text = csv::Writer::from_writer(Vec::new());
-    rows.iter().try_for_each(|row| text.serialize(row))?;
-    Ok(text.into_inner()?)
 }

@@ -1,48 +1,11 @@
-//! How much memory a run needs, and whether the nodes have it.
+//! How much memory this process has, and refusing work that needs more.
 
 use std::fs;
 
 use anyhow::{Result, ensure};
 use indicatif::HumanBytes;
 
-use super::Case;
-use crate::backend::{Device, cpu};
 use crate::comm::Comm;
-use crate::grid::{Layout, Mode};
-
-/// The bytes of one component on a rank's pencil.
-fn pencil(layout: &Layout) -> usize {
-    layout.pencil().iter().map(|range| range.len()).product::<usize>() * layout.n * 8
-}
-
-/// The peak of reading or writing a field in `layout`: its modes, a transform, and a pencil.
-pub fn for_field(layout: &Layout) -> usize {
-    layout.mode_count() * size_of::<Mode>() + 2 * pencil(layout)
-}
-
-/// The peak of one rank's host memory. A `guarded` run stores generations.
-pub fn for_run(case: &Case, layout: &Layout, guarded: bool) -> usize {
-    let on_host = case.compute.device != Device::Cuda;
-    let solver = if on_host { cpu::memory(layout, case.compute.precision) } else { 0 };
-    let generations = match guarded {
-        false => 0,
-        true if case.recovery.method.is_exact() => 4 * layout.mode_count() * size_of::<Mode>(),
-        true => 6 * pencil(layout),
-    };
-    let (truths, references) = for_nudging(case, layout);
-    let nudging = truths + if on_host { references } else { 0 };
-    case.flows() * (solver + generations) + nudging + for_field(layout)
-}
-
-/// The truth and its snapshots on the host; and the references and observed points in the back end.
-pub fn for_nudging(case: &Case, layout: &Layout) -> (usize, usize) {
-    let Some(nudging) = &case.nudging else { return (0, 0) };
-    let (modes, streamed) = (layout.mode_count() * size_of::<Mode>(), nudging.snapshots.is_some());
-    let copies = if streamed { 3 } else { usize::from(nudging.twin.is_some()) };
-    let points = if nudging.kmax.is_none() { pencil(layout) } else { 0 };
-    let in_f64 = (1 + usize::from(streamed)) * modes + points;
-    (copies * modes, in_f64 * case.compute.precision.bytes() / 8)
-}
 
 /// The value of `key` in a file of /proc, in bytes.
 fn kilobytes(file: &str, key: &str) -> Option<u64> {
@@ -80,10 +43,14 @@ fn address_space() -> u64 {
     limit.rlim_cur.saturating_sub(kilobytes("/proc/self/status", "VmSize:").unwrap_or(0))
 }
 
+/// What each of `processes` on this node may hold.
+fn share(processes: usize) -> u64 {
+    (of_node() / processes as u64).min(address_space())
+}
+
 /// Refuses `purpose`, which needs `bytes` on this rank, if any node is too small for it.
 pub fn require(comm: &Comm, bytes: usize, purpose: &str) -> Result<()> {
-    let (_, ranks) = comm.place_on_node()?;
-    let each = (of_node() / ranks as u64).min(address_space());
+    let each = share(comm.place_on_node()?.1);
     comm.agree((|| {
         ensure!(
             bytes as u64 <= each,
@@ -94,4 +61,11 @@ pub fn require(comm: &Comm, bytes: usize, purpose: &str) -> Result<()> {
         );
         Ok(())
     })())
+}
+
+/// The same for a command on one process. `mend` says how to need less.
+pub fn require_alone(bytes: usize, purpose: &str, mend: &str) -> Result<()> {
+    let [need, have] = [bytes as u64, share(1)].map(HumanBytes);
+    ensure!(need.0 <= have.0, "{purpose} needs {need} of memory, and there are {have}; {mend}");
+    Ok(())
 }
