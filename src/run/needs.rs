@@ -3,6 +3,7 @@
 use super::Case;
 use crate::backend::{Device, cpu};
 use crate::grid::{Layout, Mode};
+use crate::resilience::Method;
 
 /// The bytes of one component on a rank's pencil.
 fn pencil(layout: &Layout) -> usize {
@@ -14,13 +15,15 @@ pub fn for_field(layout: &Layout) -> usize {
     layout.mode_count() * size_of::<Mode>() + 2 * pencil(layout)
 }
 
-/// The peak of one rank's host memory. A `guarded` run stores generations.
+/// The peak of one rank's host memory. A `guarded` run stores generations, and recovers from them.
 pub fn for_run(case: &Case, layout: &Layout, guarded: bool) -> usize {
     let on_host = case.compute.device != Device::Cuda;
     let solver = if on_host { cpu::memory(layout, case.compute.precision) } else { 0 };
     let generations = match guarded {
         false => 0,
         true if case.recovery.method.is_exact() => 4 * layout.mode_count() * size_of::<Mode>(),
+        // Other methods do their work while the solver's own arrays are still untouched.
+        true if case.recovery.method == Method::Nudging => 7 * pencil(layout) + solver,
         true => 6 * pencil(layout),
     };
     let (truths, references) = for_nudging(case, layout);

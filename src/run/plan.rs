@@ -69,8 +69,9 @@ impl fmt::Display for Plan<'_> {
         let (messages, sent) = (case.flows() * messages, case.flows() * sent);
         writeln!(
             out,
-            "traffic      {messages} messages and {} from each rank in a step, if no two share a node{}",
+            "traffic      {messages} messages and {} from each rank in a step, if no two share a node{}{}",
             bytes(sent),
+            if case.compute.device == Device::Cpu { "" } else { " and all use the CPU" },
             if masked { "; nudging adds to that" } else { "" }
         )?;
 
