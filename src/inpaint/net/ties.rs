@@ -71,9 +71,9 @@ impl Channels {
         Self(turns.iter().zip(offsets).enumerate().flat_map(copy).collect())
     }
 
-    /// The forward differences along x₁, then along x₂.
+    /// The forward differences along x₂, then along x₁.
     pub fn differences(&self) -> Self {
-        self.copies(&[(1, 1.0), (0, -1.0)], &[[1, 0], [0, 1]])
+        self.copies(&[(1, -1.0), (0, 1.0)], &[[0, 1], [1, 0]])
     }
 
     /// These channels at the four pixels of a cell, row by row.
