@@ -133,7 +133,9 @@ def other_rows() -> Iterator[Row]:
         sets = [f"seeds={list(range(seeds))}", "methods=['zero']", "grids=[[2,1]]"]
         sets += ["set=['grid.n=24']", "faults.list=[{time=0.5}]"]
         options = shlex.join(f"--set={setting}" for setting in sets)
-        return f"{PROGRAM} study {INPUT}/studies/isotropic.toml --out s{seeds} {options} -- {MPIRUN}"
+        return (
+            f"{PROGRAM} study {INPUT}/studies/isotropic.toml --out s{seeds} {options} -- {MPIRUN}"
+        )
 
     sides, counts, snapshots = (120, 256), (1024, 10240), (30, 300)
     yield "a run's start and all its files, n", sides, lambda n: run(f"start-{n}", n)
