@@ -102,14 +102,23 @@ pub fn holes(mask: &Mask, periodic: bool) -> Vec<Hole> {
     holes
 }
 
-/// The gap with up to `depth` rings of pixels around it, while half of the known ones remain.
+/// The gap with up to `depth` rings of pixels around it, while half of the known ones remain. Of
+/// many holes only a sample is widened, as rings around all would merge them into large ones.
 #[cfg(feature = "torch")]
 pub fn widened(mask: &Mask, periodic: bool, depth: usize) -> Mask {
-    let (plane, mut front) = (Plane { mask, periodic }, mask.gap());
+    const SAMPLE: usize = 2048;
+    let (plane, mut front) = (Plane { mask, periodic }, Vec::new());
+    for part in parts(mask, periodic) {
+        if front.len() < SAMPLE {
+            front.extend(part);
+        }
+    }
     let (mut seen, mut wider) = (front.iter().copied().collect(), mask.view().to_owned());
+    let mut hidden = 0;
     for _ in 0..depth {
         front = plane.advance(&front, &mut seen, |_| true);
-        if 2 * seen.len() <= wider.len() + mask.count() {
+        hidden += front.iter().filter(|&&pixel| !mask.is_missing(pixel)).count();
+        if 2 * hidden <= wider.len() - mask.count() {
             front.iter().for_each(|&pixel| wider[pixel] = true);
         }
     }
