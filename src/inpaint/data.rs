@@ -17,8 +17,11 @@ const MAX_JUMP: f64 = 4.0;
 
 /// The most values of separate planes that a method gets at once, which bounds its work arrays.
 const BATCH_VALUES: usize = 1 << 25;
-/// Filling and scoring hold about this many copies of separate planes, and of a volume.
-const COPIES: [usize; 2] = [4, 10];
+/// The copies of separate planes that are held to learn from them, and to fill and score them; and
+/// those of a volume.
+const COPIES_TO_LEARN: usize = 3;
+const COPIES_TO_FILL: usize = 4;
+const COPIES_OF_VOLUME: usize = 10;
 
 /// How to read a file.
 #[derive(Clone, Copy, Default, clap::Args)]
@@ -44,7 +47,7 @@ pub struct Data {
 impl Data {
     /// Data that has no gap, to learn from.
     pub fn intact(path: &Path, reading: Reading) -> Result<Self> {
-        let data = Self::read(path, reading, None, |_| Ok(None))?;
+        let data = Self::read(path, reading, None, COPIES_TO_LEARN, |_| Ok(None))?;
         if let Some(((plane, ..), value)) = data.planes.indexed_iter().find(|(_, v)| !v.is_finite())
         {
             bail!("plane {plane} of {} holds {value}; training needs intact data", path.display());
@@ -61,7 +64,7 @@ impl Data {
         seed: u64,
     ) -> Result<Self> {
         let mask = |size| (!layout.is_nan()).then(|| layout.mask(size, seed)).transpose();
-        let mut data = Self::read(path, reading, limit, mask)?;
+        let mut data = Self::read(path, reading, limit, COPIES_TO_FILL, mask)?;
         if layout.is_nan() {
             data.find_nans()?;
             if data.domain == Domain::Volume && data.gaps.len() > 1 {
@@ -75,6 +78,7 @@ impl Data {
         path: &Path,
         reading: Reading,
         limit: Option<usize>,
+        copies: usize,
         mask: impl FnOnce((usize, usize)) -> Result<Option<Mask>>,
     ) -> Result<Self> {
         let source = PlaneSource::open(path)?;
@@ -82,7 +86,7 @@ impl Data {
         let mask = mask((height, width))?;
         let taken = limit.unwrap_or(count).min(count);
         let whole = taken == count && components == 3 && !reading.vorticity;
-        let copies = COPIES[usize::from(source.is_field() && whole)];
+        let copies = if source.is_field() && whole { COPIES_OF_VOLUME } else { copies };
         memory::require_alone(
             taken.saturating_mul(height * width * components * size_of::<f32>() * copies),
             &format!("working on {taken} planes of {}", path.display()),

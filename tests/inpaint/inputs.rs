@@ -112,7 +112,15 @@ fn bad_input_is_refused_with_its_cause() {
     planes.index_axis_mut(Axis(0), 1)[[0, 1, 2]] = f32::NAN;
     desk.save("holed.npy", &planes);
     std::fs::write(desk.path("text.h5"), "no data").unwrap();
+    let file = hdf5::File::create(desk.path("huge.h5")).unwrap();
+    file.new_dataset::<f32>()
+        .shape([1 << 30, 64, 64, 3])
+        .chunk([1, 64, 64, 3])
+        .create("v")
+        .unwrap();
+    file.close().unwrap();
     for (options, cause) in [
+        ("zero --data huge.h5 --mask squares:4", "of memory"),
         ("zero --data absent.h5 --mask squares:4", "absent.h5"),
         ("zero --data text.h5 --mask squares:4", "not an intact"),
         ("zero --data first.npy --mask squares:4", "last axis"),
